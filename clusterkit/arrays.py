@@ -1,0 +1,24 @@
+"""Array type names, and cutting rows into cache-sized pieces."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Floats32 = NDArray[np.float32]
+Ints = NDArray[np.integer[Any]]
+Flags = NDArray[np.bool_]
+
+CACHE_CELLS = 1 << 16
+
+
+def cuts(rows: int, step: int) -> Iterator[slice]:
+    """Consecutive slices of at most `step` rows."""
+    return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
+
+
+def chunks(rows: int, width: int) -> Iterator[slice]:
+    """Slices whose temporaries, at `width` doubles a row, stay in a core's own cache."""
+    return cuts(rows, max(1, CACHE_CELLS // max(1, width)))

@@ -1,0 +1,15 @@
+"""Stated limits. Each lies well above real use; docs/scale.md lists them."""
+
+from clusterkit.errors import LimitError
+
+COLUMNS = 100_000
+CLUSTERS = 100_000
+LINE_BYTES = 16 << 20
+# Cells of a D or U returned as one array (16 GB). The command line streams past it.
+MATRIX_CELLS = 2_000_000_000
+
+
+def enforce(count: int, limit: int, what: str, remedy: str = "") -> None:
+    if count > limit:
+        advice = f"; {remedy}" if remedy else ""
+        raise LimitError(f"{count:,} {what} is past the limit of {limit:,}{advice}")
