@@ -1,0 +1,25 @@
+"""Files in and out, and the choice of columns to cluster on."""
+
+from clusterkit.tables.destination import Destination, Sink, save_mat
+from clusterkit.tables.opening import frame_features, open_table, read_matrix
+from clusterkit.tables.options import ColumnRequest, ReadOptions, Style
+from clusterkit.tables.table import Features, Table
+from clusterkit.tables.writing import Results, stream_rows, write_columns, write_rows
+
+__all__ = [
+    "ColumnRequest",
+    "Destination",
+    "Features",
+    "ReadOptions",
+    "Results",
+    "Sink",
+    "Style",
+    "Table",
+    "frame_features",
+    "open_table",
+    "read_matrix",
+    "save_mat",
+    "stream_rows",
+    "write_columns",
+    "write_rows",
+]

@@ -1,0 +1,139 @@
+"""A request for columns, settled against what a table holds."""
+
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+
+from clusterkit.errors import DataError, OptionError
+from clusterkit.tables import columns
+from clusterkit.tables.numerals import looks_numeric
+from clusterkit.tables.options import ColumnRequest
+from clusterkit.tables.survey import Example, Survey
+
+_SHOWN_CHARACTERS = 40
+
+
+class Choice:
+    """`labels` are the names as typed, or None with no header. Columns count from 0."""
+
+    def __init__(
+        self,
+        request: ColumnRequest,
+        table: str,
+        names: Sequence[str],
+        labels: Sequence[str] | None,
+        unusable: Mapping[int, str],
+    ) -> None:
+        self._table, self._names, self._labels = table, names, labels or names
+        self._request = request
+        finder = columns.Finder(table, names)
+        self.weights = None if request.weights is None else finder.one(request.weights, "--weights")
+        self.truth = None if request.truth is None else finder.one(request.truth, "--truth")
+        self._asked: list[int] | None = None
+        self._by_position = False
+        if request.exact is not None:
+            self._by_position = labels is None and None in map(finder.named, request.exact)
+            self._asked = None if self._by_position else finder.exactly(request.exact)
+        elif request.columns is not None:
+            self._asked = finder.select(request.columns, "--columns")
+        self._barred = self._bar(finder, unusable)
+        if self._asked is not None:
+            self._asked = [column for column in self._asked if column not in self._barred]
+            if not self._asked:
+                raise OptionError("--columns leaves no column to cluster on")
+        free = [column for column in range(len(names)) if column not in self._barred]
+        self.to_read = sorted({*free, *([] if self.weights is None else [self.weights])})
+        automatic = self._asked is None and labels is not None
+        suspects = [c for c in free if automatic and columns.may_be_label(self._labels[c])]
+        self.survey = Survey(len(names), suspects)
+
+    def _bar(self, finder: columns.Finder, unusable: Mapping[int, str]) -> dict[int, str]:
+        """The columns that are not features whatever they hold, with the reason for each."""
+        if self._asked is None:
+            results = [c for c, name in enumerate(self._names) if columns.is_result(name)]
+            barred = {**unusable, **dict.fromkeys(results, "an earlier result")}
+        else:
+            reason = "not in --columns" if self._request.exact is None else "not in the model"
+            barred = dict.fromkeys(set(range(len(self._names))) - set(self._asked), reason)
+        excluded = finder.select(self._request.exclude or (), "--exclude")
+        barred.update(dict.fromkeys(excluded, "excluded"))
+        for column, role in ((self.weights, "the weights"), (self.truth, "the true classes")):
+            if column is not None:
+                barred[column] = role
+        return barred
+
+    def _reason(self, column: int) -> str | None:
+        reason = self._barred.get(column)
+        if reason or self._asked is not None:
+            return reason
+        reason = self.survey.why_not_numeric(column)
+        if reason is None and column in self.survey.label_values:
+            return columns.label_reason(self._labels[column], self.survey.label_values[column])
+        return reason
+
+    def used(self) -> list[int]:
+        """The features, going by the rows surveyed so far."""
+        return self._asked or [c for c in range(len(self._names)) if self._reason(c) is None]
+
+    def left_out(self) -> list[tuple[str, str]]:
+        return [(name, why) for c, name in enumerate(self._names) if (why := self._reason(c))]
+
+    def check(self, used: list[int]) -> None:
+        """Refuse features that are not all numbers."""
+        exact = self._request.exact
+        if not used:
+            found = columns.listing([f"{name} ({why})" for name, why in self.left_out()], 6)
+            raise DataError(
+                f"{self._table} has no numeric column to cluster on: {found}; "
+                "check --delimiter and --decimal, or name --columns"
+            )
+        if exact is not None and len(used) != len(exact):
+            raise DataError(
+                f"{self._table} has no header and {len(used)} numeric columns, but the model has "
+                f"{len(exact)} ({columns.listing(exact)}); add a header line"
+            )
+        needed = used if self.weights is None else [*used, self.weights]
+        strays = [(stray, c) for c in needed if (stray := self.survey.stray(c))]
+        if strays:
+            raise self._stray_error(*min(strays, key=lambda found: found[0].row))
+        for column in needed if exact is None else ():
+            if self.survey.why_not_numeric(column) == "empty":
+                raise DataError(f'{self._table}: column "{self._names[column]}" is empty')
+
+    def _stray_error(self, stray: Example, column: int) -> DataError:
+        name = " ".join(self._names[column].split())
+        text = " ".join(stray.text.split())
+        shown = text if len(text) <= _SHOWN_CHARACTERS else text[:_SHOWN_CHARACTERS] + "..."
+        remedies = ["correct it", f"call it missing with --na {shlex.quote(shown)}"]
+        problem = "is not a number"
+        if re.fullmatch(r"\D*[1-9]\d{0,2},\d{3}\D*", text) and looks_numeric(text):
+            problem = "could have a decimal comma or a thousands comma"
+            remedies = ["settle it with --decimal , or --decimal ."]
+        elif re.fullmatch(r"[-+]?[\d ]*([.,]\d+)+", text) and looks_numeric(text):
+            problem = "does not fit the file's decimal mark"
+            remedies = ["correct it", "set --decimal"]
+        elif looks_numeric(text):
+            problem = "is not written like the other numbers"
+        elif stray.row == 0:
+            remedies.append("check --header and --skip-rows")
+        if self._request.exact is None and column != self.weights:
+            remedies.append(f"leave the column out with --exclude {shlex.quote(name)}")
+        return DataError(
+            f'{self._table}, {stray.place}, column "{name}": "{shown}" {problem}; '
+            + ", or ".join(remedies)
+        )
+
+    def notes(self, used: list[int]) -> list[str]:
+        notes = []
+        if self._by_position:
+            notes.append("with no header, the numeric columns were matched to the model in order")
+        for column in used:
+            name = self._names[column]
+            if unit := self.survey.unit(column):
+                notes.append(f'read column "{name}" without its "{unit}"')
+            if column in self.survey.label_values and columns.is_named_id(name):
+                notes.append(
+                    f'used column "{name}", since its values are not distinct whole numbers; '
+                    f"if it is an identifier, pass --exclude {shlex.quote(name)}"
+                )
+        return notes

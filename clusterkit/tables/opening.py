@@ -1,0 +1,75 @@
+"""Opening a table. The content tells the format, so a pipe needs no file name."""
+
+from contextlib import ExitStack
+from typing import TYPE_CHECKING
+
+from clusterkit.arrays import Floats
+from clusterkit.errors import DataError, OptionError
+from clusterkit.memory import Workspace
+from clusterkit.tables.delimited import DelimitedTable
+from clusterkit.tables.matrices import mat_matrix, npy_matrix
+from clusterkit.tables.options import ColumnRequest, ReadOptions
+from clusterkit.tables.source import Source
+from clusterkit.tables.table import Features, Table
+from clusterkit.tables.typed import MatrixTable, frame_table, parquet_table
+from clusterkit.tables.workbook import WorkbookTable
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_WORKBOOK = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_MAT = (b"MATLAB 5.0 MAT-file", b"MATLAB 7.3 MAT-file")
+_PARQUET = (b"PAR1\x15", b"PAR1\x19")
+_NPY = b"\x93NUMPY"
+_UNREADABLE = {
+    (b"\x89HDF",): "an HDF5 file; in MATLAB or Octave, save it again with -v7",
+    (b"# Created by Octave",): "in Octave's text format; save it again with -v7 or -ascii",
+    (b"BZh91AY", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd"): "compressed, but not by gzip; unpack it first",
+    (b'[{"', b'{"', b"[\n", b"{\n"): "JSON; convert it to CSV first",
+}
+
+
+def open_table(
+    path: str | None, options: ReadOptions | None = None, workspace: Workspace | None = None
+) -> Table:
+    """Open a file, or standard input if `path` is None or "-"."""
+    options, workspace = options or ReadOptions(), workspace or Workspace()
+    source = Source.open(path, workspace)
+    with ExitStack() as cleanup:
+        cleanup.callback(source.close)
+        name, head = source.name, source.head(32)
+        if options.sheet is not None and not head.startswith(_WORKBOOK):
+            raise OptionError(f"--sheet is for workbooks, and {name} is not one")
+        if options.variable is not None and not head.startswith(_MAT):
+            raise OptionError(f"--variable is for MAT-files, and {name} is not one")
+        for signatures, what in _UNREADABLE.items():
+            if head.startswith(signatures):
+                raise DataError(f"{name} is {what}")
+        if head.startswith(_WORKBOOK):
+            return WorkbookTable(name, source.whole().tobytes(), options, workspace)
+        if head.startswith(_PARQUET):
+            return parquet_table(name, source.whole(), options, workspace)
+        if head.startswith(_NPY):
+            return MatrixTable(name, npy_matrix(name, source.whole()), options, workspace)
+        if head.startswith(_MAT):
+            variable, matrix = mat_matrix(name, source.whole(), options.variable)
+            table = MatrixTable(name, matrix, options, workspace)
+            if options.variable is None:
+                table.notes.append(f'read variable "{variable}"')
+            return table
+        text = DelimitedTable(source, options, workspace)
+        cleanup.pop_all()
+        return text
+
+
+def read_matrix(path: str) -> tuple[Floats, list[str] | None]:
+    """A small table's numbers, with their column names if it has a header."""
+    with open_table(path) as table:
+        features = table.load()
+        return features.values.copy(), None if table.labels is None else features.names
+
+
+def frame_features(
+    frame: "pd.DataFrame", request: ColumnRequest | None = None, workspace: Workspace | None = None
+) -> Features:
+    return frame_table(frame, workspace or Workspace()).load(request)

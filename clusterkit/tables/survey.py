@@ -1,0 +1,137 @@
+"""Reading the numbers of each block, and keeping count of what each column turned out to hold."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from clusterkit.arrays import Floats
+from clusterkit.tables import arrow
+from clusterkit.tables.blocks import Block
+from clusterkit.tables.numerals import Column, Kind, NumberReader
+
+_DATE = re.compile(r"\d{1,4}([-/.])(\d\d?|[A-Za-z]{3})(\1\d{1,4}|$)|\d\d?:\d\d")
+_LABEL_ROWS = 100_000
+
+
+@dataclass
+class Scan:
+    """One block, read. `values` has every column of the table; unread ones hold NaN."""
+
+    block: Block
+    values: Floats
+    inspected: dict[int, Column] = field(default_factory=dict)
+
+
+def scan(block: Block, reader: NumberReader, columns: list[int], awkward: Collection[int]) -> Scan:
+    """Read `columns` all at once where that works. Those known to be `awkward` go one by one."""
+    plain = [column for column in columns if column not in awkward]
+    singles = [column for column in columns if column in awkward]
+    result = Scan(block, np.full((block.rows, block.width), np.nan))
+    groups = [plain] if plain else []
+    while groups:
+        group = groups.pop()
+        values = block.numbers(group, reader.plain)
+        if values is not None and len(group) == block.width:
+            result.values = reader.without_codes(values)
+        elif values is not None:
+            result.values[:, group] = reader.without_codes(values)
+        elif len(group) == 1:
+            singles += group
+        else:
+            groups += [group[: len(group) // 2], group[len(group) // 2 :]]
+    for column in singles:
+        result.inspected[column] = reader.inspect(block.text(column))
+        result.values[:, column] = result.inspected[column].values
+    return result
+
+
+@dataclass(frozen=True)
+class Example:
+    row: int
+    place: str
+    text: str
+
+
+class Survey:
+    """Counts and first examples, column by column, over the blocks so far."""
+
+    def __init__(self, width: int, labels: Collection[int]) -> None:
+        self.rows = 0
+        self.counts = np.zeros((width, len(Kind)), np.int64)
+        self.awkward: frozenset[int] = frozenset()
+        # The first values of columns that may be identifiers.
+        self.label_values = {column: np.empty(0) for column in labels}
+        self._units: defaultdict[int, Counter[str]] = defaultdict(Counter)
+        self._examples: dict[tuple[int, Kind | str], Example] = {}
+
+    def add(self, scan: Scan) -> None:
+        missing = np.isnan(scan.values)
+        present = np.full(len(self.counts), scan.block.rows)
+        if missing.any():
+            present -= np.count_nonzero(missing, axis=0)
+        present[list(scan.inspected)] = 0
+        self.counts[:, Kind.NUMBER] += present
+        for column, inspected in scan.inspected.items():
+            self._add_inspected(scan.block, column, inspected)
+        for column in self._units:
+            if present[column]:
+                self._note(scan.block, column, "", int(missing[:, column].argmin()))
+        self.awkward = self.awkward.union(scan.inspected)
+        if self.rows < _LABEL_ROWS:
+            for column, kept in self.label_values.items():
+                more = scan.values[: _LABEL_ROWS - self.rows, column]
+                self.label_values[column] = np.concatenate([kept, more])
+        self.rows += scan.block.rows
+
+    def _add_inspected(self, block: Block, column: int, inspected: Column) -> None:
+        counts = np.bincount(inspected.kinds, minlength=len(Kind))
+        self.counts[column] += counts
+        for kind in (Kind.MALFORMED, Kind.BOOLEAN, Kind.TEXT):
+            if counts[kind]:
+                self._note(block, column, kind, int((inspected.kinds == kind).argmax()))
+        for unit, (count, row) in inspected.units.items():
+            self._note(block, column, unit, row)
+            if unit:
+                self._units[column][unit] += count
+
+    def _note(self, block: Block, column: int, what: Kind | str, row: int) -> None:
+        if (column, what) not in self._examples:
+            text = arrow.to_strings(block.text(column)[row : row + 1])[0].strip()
+            self._examples[column, what] = Example(self.rows + row, block.place(row), text)
+
+    def unit(self, column: int) -> str:
+        """What most of the column's numbers are written with, such as % or kg."""
+        units = self._units.get(column)
+        if not units:
+            return ""
+        unit, count = units.most_common(1)[0]
+        return unit if count > self.counts[column, Kind.NUMBER] - units.total() else ""
+
+    def why_not_numeric(self, column: int) -> str | None:
+        _, numbers, malformed, booleans, texts = self.counts[column].tolist()
+        numeric = numbers + malformed
+        if numeric >= booleans + texts:
+            return None if numeric else "empty"
+        if not texts and not numeric:
+            return "true/false"
+        if texts and _DATE.match(self._examples[column, Kind.TEXT].text):
+            return "dates"
+        total = numeric + booleans + texts
+        return f"text, with numbers in {numeric:,} of {total:,} cells" if numeric else "text"
+
+    def stray(self, column: int) -> Example | None:
+        """The first cell that cannot be read the way the rest of its column is."""
+        if column not in self.awkward or self.why_not_numeric(column) == "true/false":
+            return None
+        usual = self.unit(column)
+        odd: list[Kind | str] = [Kind.MALFORMED, Kind.BOOLEAN, Kind.TEXT]
+        odd += [unit for unit in ("", *self._units.get(column, ())) if unit != usual]
+        if usual and (column, "") not in self._examples:
+            bare = self.counts[column, Kind.NUMBER] - self._units[column].total()
+            if bare:  # they all came before the first unit did
+                return self._examples[column, usual]
+        found = [self._examples[column, what] for what in odd if (column, what) in self._examples]
+        return min(found, key=lambda example: example.row, default=None)

@@ -1,0 +1,177 @@
+"""An open table of any format, and reading its features."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+
+from clusterkit import limits
+from clusterkit.arrays import Floats, Ints
+from clusterkit.errors import DataError
+from clusterkit.memory import Spool, Workspace
+from clusterkit.tables import arrow
+from clusterkit.tables.blocks import Block, read_ahead
+from clusterkit.tables.choice import Choice
+from clusterkit.tables.columns import unique_names
+from clusterkit.tables.numerals import NumberReader
+from clusterkit.tables.options import ColumnRequest, Style
+from clusterkit.tables.survey import Scan, scan
+
+_MOST_NOTES = 8
+
+
+@dataclass
+class Features:
+    values: Floats  # (n, p), NaN where missing
+    names: list[str]
+    left_out: list[tuple[str, str]] = field(default_factory=list)  # name and reason
+    weights: Floats | None = None
+    truth: Ints | None = None  # positions in truth_names, -1 where missing
+    truth_names: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+class Table(ABC):
+    """`labels` are the column names as typed, if there is a header; `names` are all distinct."""
+
+    def __init__(
+        self, name: str, labels: Sequence[str] | None, width: int, workspace: Workspace
+    ) -> None:
+        limits.enforce(width, limits.COLUMNS, "columns")
+        self.name, self.labels = name, labels
+        self.names = unique_names([""] * width if labels is None else labels)
+        self.style = Style()
+        self.header_line: bytes | None = None  # as typed
+        self.notes: list[str] = []
+        self.reader = NumberReader()
+        self.unusable: dict[int, str] = {}  # columns whose type rules them out, and why
+        self.rows: int | None = None  # known once loaded
+        self._workspace = workspace
+        self._streaming: tuple[int, Block] | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:  # noqa: B027 - only a text table holds its file open
+        """Release the file."""
+
+    def keep(self) -> None:  # noqa: B027 - only a text table streams from a pipe
+        """Make sure that `blocks` can be gone through more than once."""
+
+    @abstractmethod
+    def blocks(self) -> Iterator[Callable[[], Block]]:
+        """The rows from the top. Each block is made by a call, which any thread may make."""
+
+    def load(self, request: ColumnRequest | None = None) -> Features:
+        self.keep()
+        choice = self._choose(request or ColumnRequest())
+        features, used = self._collect(choice, None)
+        if not choice.survey.rows:
+            raise DataError(f"{self.name} has no rows of data")
+        final = choice.used()
+        choice.check(final)
+        if final != used:  # the first block misled: a column was empty there, say
+            del features
+            features, _ = self._collect(self._choose(request or ColumnRequest()), final)
+        self.rows = len(features.values)
+        features.left_out = choice.left_out()
+        features.notes = [*self.notes, *choice.notes(final), *self._total_hint(features.values)]
+        return features
+
+    def stream(self, request: ColumnRequest) -> Iterator[tuple[Block, Floats]]:
+        """Each block with its features, in one pass. The first block settles the columns."""
+        choice, used = self._choose(request), None
+        for scanned in self._scans(choice):
+            used = used or choice.used()
+            choice.check(used)
+            self._streaming = choice.survey.rows - scanned.block.rows, scanned.block
+            yield scanned.block, scanned.values.take(used, axis=1)
+        self.notes += choice.notes(used or [])
+
+    def locate(self, row: int, column_name: str | None = None) -> str:
+        """Where a row of data, counted from 0, is in the file."""
+        column = "" if column_name is None else f', column "{column_name}"'
+        if self._streaming is None:
+            first, blocks = 0, (make() for make in self.blocks())
+        else:
+            first, blocks = self._streaming[0], (block for block in self._streaming[1:])
+        for block in blocks:
+            if first <= row < first + block.rows:
+                return f"{self.name}, {block.place(row - first)}{column}"
+            first += block.rows
+        return f"{self.name}, row {row + 1}{column}"
+
+    def _choose(self, request: ColumnRequest) -> Choice:
+        return Choice(request, self.name, self.names, self.labels, self.unusable)
+
+    def _scans(self, choice: Choice) -> Iterator[Scan]:
+        def read(make: Callable[[], Block]) -> Scan:
+            return scan(make(), self.reader, choice.to_read, choice.survey.awkward)
+
+        for scanned in read_ahead(read, self.blocks()):
+            skipped = scanned.block.skipped
+            self.notes += [note for note in skipped if note not in self.notes]
+            if len(self.notes) > _MOST_NOTES:
+                del self.notes[_MOST_NOTES - 1 : -1]
+            if scanned.block.rows:
+                choice.survey.add(scanned)
+                yield scanned
+
+    def _mapped(self, used: list[int]) -> Floats | None:
+        """The features without a copy, if the file holds them just as they are needed."""
+        return None
+
+    def _collect(self, choice: Choice, used: list[int] | None) -> tuple[Features, list[int]]:
+        values, mapped = None, None
+        weights, truth = Spool(self._workspace, np.float64), Spool(self._workspace, np.int32)
+        classes: dict[str, int] = {}
+        for scanned in self._scans(choice):
+            if values is None:
+                used = choice.used() if used is None else used
+                values, mapped = (
+                    Spool(self._workspace, np.float64, (len(used),)),
+                    self._mapped(used),
+                )
+            if mapped is None:
+                whole = used == list(range(len(self.names)))
+                values.append(scanned.values if whole else scanned.values.take(used or [], axis=1))
+            if choice.weights is not None:
+                weights.append(scanned.values[:, choice.weights].copy())
+            if choice.truth is not None:
+                truth.append(self._class_codes(scanned.block.text(choice.truth), classes))
+        if mapped is None:
+            mapped = np.empty((0, 0)) if values is None else values.finish()
+        features = Features(
+            mapped,
+            [self.names[column] for column in used or []],
+            weights=None if choice.weights is None else weights.finish(),
+            truth=None if choice.truth is None else truth.finish(),
+            truth_names=list(classes),
+        )
+        return features, used or []
+
+    def _class_codes(self, cells: arrow.Array, classes: dict[str, int]) -> Ints:
+        """Number the classes in order of first appearance, adding new ones to `classes`."""
+        encoded = arrow.call("dictionary_encode", arrow.trim(cells))
+        missing = arrow.is_in(encoded.dictionary, self.reader.marks)
+        codes = [
+            -1 if absent else classes.setdefault(name, len(classes))
+            for name, absent in zip(arrow.to_strings(encoded.dictionary), missing, strict=True)
+        ]
+        return np.array(codes, np.int32).take(arrow.to_numpy(encoded.indices))
+
+    def _total_hint(self, values: Floats) -> list[str]:
+        """A row of sums with no label cannot be told from data for certain, so it stays."""
+        if not 5 < len(values) <= 100_000 or not values[-1].all():
+            return []
+        with np.errstate(all="ignore"):
+            if not np.allclose(np.nansum(values[:-1], axis=0), values[-1], rtol=1e-4, atol=0):
+                return []
+        return [
+            f"{self.locate(len(values) - 1)} is the sum of the rows above; delete it if a total"
+        ]

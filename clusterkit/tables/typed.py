@@ -1,0 +1,192 @@
+"""Tables whose cells already have types: Parquet, DataFrames and bare matrices."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from clusterkit.arrays import Floats, cuts
+from clusterkit.errors import ClusterkitError, DataError
+from clusterkit.memory import Workspace
+from clusterkit.tables import arrow
+from clusterkit.tables.blocks import BLOCK_CELLS, Block
+from clusterkit.tables.numerals import NumberReader
+from clusterkit.tables.options import ReadOptions
+from clusterkit.tables.table import Table
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# Work on an Arrow block goes column by column, so wide blocks must not be too short.
+_LEAST_BATCH_ROWS = 256
+
+
+@contextmanager
+def damaged(name: str, kind: str) -> Iterator[None]:
+    """Readers of binary formats raise errors of every type when a file is not what it claims."""
+    try:
+        yield
+    except (ClusterkitError, MemoryError):
+        raise
+    except Exception as error:
+        cause = " ".join(str(error).split())
+        raise DataError(f"{name} cannot be read as {kind}: {cause}") from error
+
+
+def _is_number(kind: pa.DataType) -> bool:
+    return any(
+        is_a(kind) for is_a in (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)
+    )
+
+
+class _TypedBlock(Block):
+    def __init__(self, first_row: int, rows: int, width: int) -> None:
+        self._first_row, self.rows, self.width = first_row, rows, width
+
+    def text(self, column: int) -> arrow.Array:
+        stored: arrow.Array = self.stored(column)
+        try:
+            cells = arrow.cast(stored, pa.string())
+        except pa.ArrowNotImplementedError:  # lists and structures
+            cells = arrow.from_strings(["" if v is None else str(v) for v in stored.to_pylist()])
+        return arrow.join([cells])
+
+    def place(self, row: int) -> str:
+        return f"row {self._first_row + row + 1}"
+
+
+class _ArrowBlock(_TypedBlock):
+    def __init__(self, batch: pa.RecordBatch, first_row: int) -> None:
+        super().__init__(first_row, batch.num_rows, batch.num_columns)
+        self._columns = batch.columns
+
+    def stored(self, column: int) -> arrow.Array:
+        return self._columns[column]
+
+    def numbers(
+        self, columns: list[int], parse: Callable[[arrow.Array], Floats | None]
+    ) -> Floats | None:
+        values = np.empty((len(columns), self.rows))
+        for at, column in enumerate(columns):
+            stored = self._columns[column]
+            # Arrow's own cast of a decimal is not the nearest double.
+            if _is_number(stored.type) and not pa.types.is_decimal(stored.type):
+                values[at] = arrow.to_numpy(arrow.cast(stored, pa.float64()))
+            elif (parsed := parse(self.text(column))) is not None:
+                values[at] = parsed
+            else:
+                return None
+        return np.ascontiguousarray(values.T)
+
+
+class ArrowTable(Table):
+    """`batches(rows)` goes through the table from the top, about that many rows at a time."""
+
+    def __init__(
+        self,
+        name: str,
+        schema: pa.Schema,
+        batches: Callable[[int], Iterable[pa.RecordBatch]],
+        options: ReadOptions,
+        workspace: Workspace,
+    ) -> None:
+        labels = None if options.header is False else schema.names
+        super().__init__(name, labels, len(schema), workspace)
+        self._batches = batches
+        self.reader = NumberReader(options.decimal, options.na)
+        for column, kind in enumerate(schema.types):
+            if pa.types.is_temporal(kind):
+                self.unusable[column] = "dates"
+            elif pa.types.is_dictionary(kind):
+                self.unusable[column] = "categories"
+            elif pa.types.is_nested(kind):
+                self.unusable[column] = "lists or structures"
+
+    def blocks(self) -> Iterator[Callable[[], Block]]:
+        first_row = 0
+        for batch in self._batches(max(_LEAST_BATCH_ROWS, BLOCK_CELLS // max(1, len(self.names)))):
+            yield partial(_ArrowBlock, batch, first_row)
+            first_row += batch.num_rows
+
+
+def parquet_table(
+    name: str, content: NDArray[np.uint8], options: ReadOptions, workspace: Workspace
+) -> Table:
+    import pyarrow.parquet as pq
+
+    def batches(rows: int) -> Iterator[pa.RecordBatch]:
+        with damaged(name, "Parquet"):
+            for group in range(file.num_row_groups):
+                yield from file.iter_batches(rows, row_groups=[group])
+
+    with damaged(name, "Parquet"):
+        file = pq.ParquetFile(pa.BufferReader(pa.py_buffer(content)))
+        schema = file.schema_arrow
+    table = ArrowTable(name, schema, batches, options, workspace)
+    for column, label in enumerate(schema.names):
+        if label.startswith("__index_level_"):
+            table.unusable[column] = "a pandas index"
+    return table
+
+
+def frame_table(frame: "pd.DataFrame", workspace: Workspace) -> Table:
+    import pandas as pd
+
+    def convert(series: "pd.Series[Any]") -> arrow.Array:
+        try:
+            return pa.array(series, from_pandas=True)
+        except (pa.ArrowException, TypeError, OverflowError):  # mixed objects, sparse columns
+            return pa.array(series.astype(object).astype("string"))
+
+    arrays = [convert(series) for _, series in frame.items()]
+    data = pa.table(arrays, names=[str(label) for label in frame.columns])
+    options = ReadOptions(header=not isinstance(frame.columns, pd.RangeIndex))
+    return ArrowTable("the DataFrame", data.schema, data.to_batches, options, workspace)
+
+
+class _MatrixBlock(_TypedBlock):
+    def __init__(self, matrix: NDArray[Any], rows: slice) -> None:
+        kind = np.uint8 if matrix.dtype == bool else matrix.dtype.newbyteorder("=")
+        if matrix.dtype.kind == "f" and matrix.dtype.itemsize != 4:
+            kind = np.float64
+        self._matrix = np.ascontiguousarray(matrix[rows], kind)
+        super().__init__(rows.start, *self._matrix.shape)
+
+    def stored(self, column: int) -> arrow.Array:
+        values = self._matrix[:, column]
+        return arrow.from_numpy(values, np.isnan(values))
+
+    def numbers(
+        self, columns: list[int], parse: Callable[[arrow.Array], Floats | None]
+    ) -> Floats | None:
+        chosen = self._matrix if len(columns) == self.width else self._matrix[:, columns]
+        return np.asarray(chosen, np.float64)
+
+
+class MatrixTable(Table):
+    def __init__(
+        self, name: str, matrix: NDArray[Any], options: ReadOptions, workspace: Workspace
+    ) -> None:
+        if matrix.dtype.kind not in "biuf" or matrix.ndim not in (1, 2):
+            raise DataError(
+                f"{name} holds {matrix.dtype} of shape {matrix.shape}, not a matrix of real numbers"
+            )
+        self._matrix = matrix[:, None] if matrix.ndim == 1 else matrix
+        self._as_stored = not options.na
+        super().__init__(name, None, self._matrix.shape[1], workspace)
+        self.reader = NumberReader(na=options.na)
+
+    def blocks(self) -> Iterator[Callable[[], Block]]:
+        step = max(1, BLOCK_CELLS // max(1, len(self.names)))
+        return (partial(_MatrixBlock, self._matrix, rows) for rows in cuts(len(self._matrix), step))
+
+    def _mapped(self, used: list[int]) -> Floats | None:
+        matrix = self._matrix
+        ready = matrix.dtype == np.float64 and matrix.flags.c_contiguous and matrix.flags.aligned
+        return (
+            matrix if ready and self._as_stored and used == list(range(len(self.names))) else None
+        )

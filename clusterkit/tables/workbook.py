@@ -1,0 +1,72 @@
+"""A sheet of a workbook, read as the CSV it would be saved as, so that the same rules apply."""
+
+import csv
+import io
+from bisect import bisect_right
+from dataclasses import replace
+from itertools import accumulate
+from typing import Any
+
+from clusterkit import limits
+from clusterkit.errors import OptionError
+from clusterkit.memory import Workspace
+from clusterkit.tables.columns import listing
+from clusterkit.tables.delimited import DelimitedTable
+from clusterkit.tables.options import ReadOptions
+from clusterkit.tables.source import Source
+from clusterkit.tables.splitting import count_lines
+from clusterkit.tables.typed import damaged
+
+_ROWS_TO_JUDGE = 1000
+
+
+class WorkbookTable(DelimitedTable):
+    def __init__(
+        self, name: str, content: bytes, options: ReadOptions, workspace: Workspace
+    ) -> None:
+        from python_calamine import CalamineWorkbook
+
+        with damaged(name, "a workbook"):
+            book = CalamineWorkbook.from_filelike(io.BytesIO(content))
+            sheets = [
+                book.get_sheet_by_name(n) for n in _names(name, book.sheet_names, options.sheet)
+            ]
+            sheet = max(sheets, key=_count_numbers)
+            limits.enforce(sheet.width, limits.COLUMNS, "columns")
+            top = sheet.start[0] if sheet.start else 0
+            lines = [b"\n"] * top + [_line(row, options.decimal) for row in sheet.to_python()]
+        self._last_lines = list(accumulate(map(count_lines, lines)))
+        source = Source(name, io.BytesIO(b"".join(lines)), workspace, seekable=True)
+        super().__init__(source, replace(options, delimiter=",", encoding="utf-8"), workspace)
+        if len(sheets) > 1:
+            self.notes.insert(0, f'read sheet "{sheet.name}"; --sheet chooses another')
+
+    def place(self, line: int) -> str:
+        return f"row {bisect_right(self._last_lines, line - 1) + 1}"
+
+
+def _names(book: str, names: list[str], asked: str | None) -> list[str]:
+    """The sheets to choose among: all, or the one asked for by name or by position from 1."""
+    if asked is None:
+        return names
+    by_key = {str(at): name for at, name in enumerate(names, 1)}
+    by_key |= {name.casefold(): name for name in names}
+    if str(asked).casefold() not in by_key:
+        raise OptionError(f'--sheet: {book} has no sheet "{asked}"; it has {listing(names)}')
+    return [by_key[str(asked).casefold()]]
+
+
+def _count_numbers(sheet: Any) -> tuple[int, int]:
+    rows = sheet.to_python(nrows=_ROWS_TO_JUDGE)
+    return sum(type(cell) in (int, float) for row in rows for cell in row), len(rows)
+
+
+def _line(row: list[Any], decimal: str | None) -> bytes:
+    def typed(cell: object) -> object:
+        if isinstance(cell, float):
+            return repr(cell).removesuffix(".0").replace(".", decimal or ".")
+        return str(cell).upper() if isinstance(cell, bool) else cell
+
+    line = io.StringIO()
+    csv.writer(line).writerow(map(typed, row))
+    return line.getvalue().removesuffix("\r\n").encode() + b"\n"

@@ -1,0 +1,183 @@
+"""Writing results, alone or beside the rows they belong to, a block at a time."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from clusterkit.arrays import Floats
+from clusterkit.errors import DataError
+from clusterkit.tables import arrow, parquet
+from clusterkit.tables.blocks import BLOCK_CELLS, Block, quote, read_ahead
+from clusterkit.tables.columns import beside
+from clusterkit.tables.destination import Sink
+from clusterkit.tables.options import SPACES, ColumnRequest, Style
+from clusterkit.tables.table import Table
+
+Columns = dict[str, NDArray[Any]]
+# The new columns for rows start:stop. An integer 0 and a NaN are written as empty cells.
+Results = Callable[[int, int], Columns]
+_PLAIN = Style()
+
+
+@dataclass(frozen=True)
+class _Part:
+    """Some rows of output: the input's share, in the form that the format needs, and ours."""
+
+    carried: list[arrow.Array]
+    new: Columns
+
+
+def write_rows(table: Table, results: Results, sink: Sink, header: bool = True) -> None:
+    """Write a loaded table's rows as they were typed, with `results` after them."""
+    output = _Output(sink, table.style, table)
+
+    def carry(make: Callable[[], Block]) -> tuple[int, list[arrow.Array]]:
+        block = make()
+        return block.rows, output.carry(block)
+
+    def parts() -> Iterator[_Part]:
+        start = 0
+        for rows, carried in read_ahead(carry, table.blocks()):
+            if start + rows <= (table.rows or 0):
+                yield from output.parts(start, rows, carried, results)
+            start += rows
+        if start != table.rows:
+            raise DataError(f"{table.name} changed while it was being clustered")
+
+    output.write(parts(), header)
+
+
+def stream_rows(
+    table: Table,
+    request: ColumnRequest,
+    assign: Callable[[Floats, int], Columns],
+    sink: Sink,
+    header: bool = True,
+    with_input: bool = True,
+) -> None:
+    """Read, `assign(values, first_row)` and write in one pass. `table.notes` is then complete."""
+    output = _Output(sink, table.style, table) if with_input else _Output(sink, _PLAIN)
+
+    def parts() -> Iterator[_Part]:
+        first = 0
+        for block, values in table.stream(request):
+            results = partial(assign_some, values, first)
+            yield from output.parts(first, block.rows, output.carry(block), results)
+            first += block.rows
+        if not first:
+            raise DataError(f"{table.name} has no rows of data")
+
+    def assign_some(values: Floats, first: int, start: int, stop: int) -> Columns:
+        return assign(values[start - first : stop - first], start)
+
+    output.write(parts(), header)
+
+
+def write_columns(
+    n: int, results: Results, sink: Sink, style: Style = _PLAIN, header: bool = True
+) -> None:
+    """Write `n` rows of results alone. Columns may also hold text or flags."""
+    output = _Output(sink, style)
+    output.write(output.parts(0, n, [], results) if n else [_Part([], results(0, 0))], header)
+
+
+class _Output:
+    def __init__(self, sink: Sink, style: Style, table: Table | None = None) -> None:
+        self._sink, self._table = sink, table
+        if sink.suffix == ".tsv":
+            style = replace(style, delimiter="\t")
+        elif sink.suffix == ".csv" and style.delimiter.isspace():
+            style = replace(style, delimiter=",")
+        self._style = style
+        self._types = parquet.column_types(table) if sink.suffix == ".parquet" and table else []
+        self._step = 0
+
+    def carry(self, block: Block) -> list[arrow.Array]:
+        if self._table is None:
+            return []
+        if self._sink.suffix == ".parquet":
+            return parquet.typed_columns(self._table, block, self._types)
+        return [block.lines(self._style.delimiter)]
+
+    def parts(
+        self, first: int, rows: int, carried: list[arrow.Array], results: Results
+    ) -> Iterator[_Part]:
+        """Ask for results in portions. The first row alone tells how wide they are."""
+        done = 0
+        while done < rows:
+            stop = min(rows, done + max(1, self._step))
+            new = results(first + done, first + stop)
+            self._step = max(64, BLOCK_CELLS // max(1, len(new)))
+            yield _Part([column[done:stop] for column in carried], new)
+            done = stop
+
+    def write(self, parts: Iterable[_Part], header: bool) -> None:
+        remaining = iter(parts)
+        # Two parts are made before anything is written, so that a small table fails cleanly.
+        opening = [part for _, part in zip(range(2), remaining, strict=False)]
+        parts = chain(opening, remaining)
+        existing = self._table.names if self._table else []
+        new_names = beside(existing, list(opening[0].new))
+        if self._sink.suffix == ".parquet":
+            columns = ([*part.carried, *map(_to_arrow, part.new.values())] for part in parts)
+            parquet.write(self._sink.file, [*existing, *new_names], columns)
+            return
+        style = self._style
+        top = "\ufeff".encode() if style.bom else b""
+        if header:
+            top += self._header(new_names) + style.newline.encode()
+        self._sink.write(self._encode(top))
+        for text in read_ahead(self._lines, parts):
+            self._sink.write(text)
+
+    def _header(self, new_names: list[str]) -> bytes:
+        table, delimiter = self._table, self._style.delimiter
+        typed, names = [], new_names
+        if table and table.header_line and delimiter == table.style.delimiter:
+            typed = [table.header_line]
+        elif table:
+            names = [*(table.labels or table.names), *new_names]
+        quoted = quote(arrow.from_strings(names), delimiter).view(pa.binary()).to_pylist()
+        return delimiter.encode().join([*typed, *quoted])
+
+    def _lines(self, part: _Part) -> bytes:
+        style = self._style
+        cells = [*part.carried, *map(self._cells, part.new.values())]
+        # An empty cell would vanish in a run of spaces, and a blank line is passed over.
+        empty = "NaN" if style.delimiter == SPACES else '""' if len(cells) == 1 else ""
+        lines = arrow.join([arrow.join(cells, style.delimiter, empty), style.newline])
+        return self._encode(arrow.to_bytes(lines))
+
+    def _cells(self, values: NDArray[Any]) -> arrow.Array:
+        style = self._style
+        cells = arrow.cast(_to_arrow(values), pa.string())
+        if values.dtype.kind == "f" and style.decimal != ".":
+            cells = arrow.replace(cells, ".", style.decimal)
+        plain = values.dtype.kind in "biuf" and style.delimiter in ",;|\t ".replace(
+            style.decimal, ""
+        )
+        return cells if plain else quote(cells, style.delimiter)
+
+    def _encode(self, utf8: bytes) -> bytes:
+        if self._style.encoding == "utf-8":
+            return utf8
+        return utf8.decode(errors="surrogateescape").encode(self._style.encoding, "surrogateescape")
+
+
+def _to_arrow(values: NDArray[Any]) -> arrow.Array:
+    match values.dtype.kind:
+        case "f":
+            return arrow.from_numpy(values.astype(np.float64, copy=False), np.isnan(values))
+        case "i" | "u":
+            return arrow.from_numpy(values.astype(np.int64, copy=False), values == 0)
+        case "b":
+            return arrow.from_numpy(values)
+        case _:
+            texts = arrow.from_strings([str(value) for value in values])
+            return arrow.blank_out(texts, arrow.matches(texts, "^$"))
