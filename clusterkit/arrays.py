@@ -22,3 +22,9 @@ def cuts(rows: int, step: int) -> Iterator[slice]:
 def chunks(rows: int, width: int) -> Iterator[slice]:
     """Slices whose temporaries, at `width` doubles a row, stay in a core's own cache."""
     return cuts(rows, max(1, CACHE_CELLS // max(1, width)))
+
+
+def read_only(values: Floats) -> Floats:
+    view = values.view()
+    view.flags.writeable = False
+    return view

@@ -51,3 +51,7 @@ class ConvergenceWarning(ClusterkitWarning):
 
 class DataWarning(ClusterkitWarning):
     """Rows were left out, or the data looks unlike what the fit assumes."""
+
+
+class RemedyWarning(ClusterkitWarning):
+    """MATLAB's answer was unsound, so the result comes from another start or exponent."""

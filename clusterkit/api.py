@@ -1,0 +1,188 @@
+"""`kmeans` and `fcm` as callers see them: check the options, prepare the rows, fit, wrap."""
+
+import math
+import warnings
+from typing import Any
+
+import numpy as np
+
+from clusterkit import options as checks
+from clusterkit import starts
+from clusterkit.arrays import Floats
+from clusterkit.dataset import Dataset, prepare
+from clusterkit.distances import DISTANCES, SQEUCLIDEAN
+from clusterkit.errors import DataWarning, OptionError
+from clusterkit.events import Listener, ignore
+from clusterkit.fuzzy.memberships import Prototypes
+from clusterkit.hard import fit as hard
+from clusterkit.inputs import Columns, Input, as_input
+from clusterkit.model import Model
+from clusterkit.options import FcmOptions, KMeansOptions, PrepareOptions
+from clusterkit.results import FcmReplicate, FcmResult, KMeansResult
+from clusterkit.rows.local import one_blas_thread
+from clusterkit.stream import Seed, rng
+
+Display = str | Listener | None
+
+
+def kmeans(
+    X: Any,
+    k: int | None = None,
+    *,
+    distance: str = KMeansOptions.distance,
+    start: Any = "plus",
+    replicates: int | None = None,
+    max_iter: int | None = None,
+    online_phase: bool = False,
+    empty_action: str = KMeansOptions.empty_action,
+    refine: bool = False,
+    weights: Any = None,
+    standardize: bool = False,
+    standardize_rows: bool = False,
+    missing: str = PrepareOptions.missing,
+    columns: Columns = None,
+    exclude: Columns = None,
+    seed: Seed = 0,
+    threads: int | None = None,
+    max_memory: int | str | None = None,
+    display: Display = None,
+) -> KMeansResult:
+    """Partition the rows of X into k clusters, as MATLAB's `kmeans` does.
+
+    >>> IDX, C, sumd, D = kmeans([0, 1, 10, 11], start=[0, 10])
+    >>> IDX.tolist(), C.tolist()
+    ([1, 1, 2, 2], [[0.5], [10.5]])
+
+    X is an array-like, a DataFrame, a memory map or a Dask collection, and is never modified.
+    `start` is "plus", "sample", "uniform", "cluster", a k-by-p array, or one such per replicate;
+    with centres, k may be left out. `seed` is a number as in `rng(N)`, "random", or a stream from
+    `rng`. `display` is "final", "iter" or "steps". The other keywords are the command's flags.
+    """
+    options = KMeansOptions(distance, max_iter, online_phase, empty_action, refine)
+    preparation = PrepareOptions(standardize, standardize_rows, missing)
+    stream, listen = rng(seed), listener(display)
+    source = as_input(X, weights, columns, exclude, threads, max_memory)
+    start = starts.parse(start, checks.KMEANS_STARTS, source.names)
+    k, replicates = _counts(k, "-k", replicates, start)
+    hard.check_possible(source.rows, options)
+    with one_blas_thread():
+        data = prepare(source.rows, DISTANCES[options.distance], preparation)
+        fit = hard.fit(data, k, start, replicates, options, stream, listen)
+    model = _model(source, data, Prototypes(fit.centres), options.distance)
+    result = KMeansResult(model, source.rows, stream.seed)
+    result.IDX, result.C = data.rows.gather(fit.numbers, 0), model.centres
+    result.sumd = data.scaling.distances_out(fit.costs)
+    result.total = float(data.scaling.distances_out(fit.total))
+    result.replicates, result.converged = fit.replicates, fit.converged
+    result.iterations = fit.replicates[fit.chosen - 1].iterations
+    _warn_if_unprintable(result.total)
+    return result
+
+
+def fcm(
+    X: Any,
+    c: Any = None,
+    *,
+    exponent: float | str | None = None,
+    distance: str = FcmOptions.distance,
+    start: Any = None,
+    replicates: int | None = None,
+    max_iter: int | None = None,
+    min_improvement: float = FcmOptions.min_improvement,
+    cluster_volume: float = FcmOptions.cluster_volume,
+    min_membership: float = FcmOptions.min_membership,
+    weights: Any = None,
+    standardize: bool = False,
+    standardize_rows: bool = False,
+    missing: str = PrepareOptions.missing,
+    columns: Columns = None,
+    exclude: Columns = None,
+    seed: Seed = 0,
+    threads: int | None = None,
+    max_memory: int | str | None = None,
+    display: Display = None,
+) -> FcmResult:
+    """Fuzzy c-means, as MATLAB's `fcm` does it.
+
+    >>> center, U, obj_fcn = fcm([0, 1, 10, 11], start=[0, 10])
+    >>> U[0].round(3).tolist()
+    [0.998, 0.997, 0.003, 0.002]
+
+    `c` is a count, or "auto" or a range to choose one by the Xie-Beni index. With no `start`, a
+    fit from MATLAB's random start that ends badly is redone from a better one; "random" keeps it.
+    With no `exponent`, 2 is used, or a lower one if the centres coincide at 2. Both remedies give
+    a `RemedyWarning`. The other arguments are as for `kmeans`.
+    """
+    from clusterkit.fuzzy.fit import Fitter
+
+    options = FcmOptions(distance, exponent, max_iter, min_improvement, cluster_volume, min_membership)
+    preparation = PrepareOptions(standardize, standardize_rows, missing)
+    stream, listen = rng(seed), listener(display)
+    source = as_input(X, weights, columns, exclude, threads, max_memory)
+    start = None if start is None else starts.parse(start, checks.FCM_STARTS, source.names)
+    is_auto = isinstance(c, str) and c.lower() == "auto"
+    counts = None if c is None else checks.cluster_counts(checks.AUTO_COUNTS if is_auto else c, "-c")
+    if counts and len(counts) > 1 and isinstance(start, np.ndarray):
+        raise OptionError("--start with centres fixes the number of clusters; leave out -c")
+    c, replicates = _counts(counts[0] if counts else None, "-c", replicates, start)
+    validity = None
+    with one_blas_thread():
+        data = prepare(source.rows, SQEUCLIDEAN, preparation)
+        if counts and len(counts) > 1:
+            from clusterkit.evaluate.fuzzy_counts import choose_count
+
+            if is_auto:  # as many clusters as rows would always look perfect
+                counts = counts[: max(1, data.distinct_rows(counts[-1] + 1) - 2)]
+            fit, validity = choose_count(data, counts, start, replicates, options, stream, listen)
+        else:
+            fit = Fitter(data, c, options, stream, listen).fit(start, replicates)
+    fit.warn()
+    model = _model(source, data, fit.run.prototypes, options.distance)
+    model.exponent, model.min_membership = fit.run.exponent, options.min_membership
+    result = FcmResult(model, source.rows, stream.seed)
+    result.center, result.covariances = model.centres, model.covariances
+    result.obj_fcn, result.exponent = np.array(fit.run.objectives), fit.run.exponent
+    result.iterations, result.converged = len(result.obj_fcn), fit.run.converged
+    result.validity = validity
+    result.replicates = [
+        FcmReplicate(len(run.objectives), run.objectives[-1], run.converged) for run in fit.replicates
+    ]
+    _warn_if_unprintable(result.objective)
+    return result
+
+
+def listener(display: Display) -> Listener:
+    if callable(display):
+        return display
+    if display is None or checks.choice(display, checks.DISPLAYS, "--display") == "off":
+        return ignore
+    from clusterkit.report.display import listener_for
+
+    return listener_for(display.lower(), print)
+
+
+def _counts(count: Any, flag: str, replicates: int | None, start: str | Floats | None) -> tuple[int, int]:
+    """The numbers of clusters and of replicates, which centres given as a start also fix."""
+    count = None if count is None else checks.cluster_count(count, flag)
+    replicates = None if replicates is None else checks.whole(replicates, "--replicates")
+    if not isinstance(start, np.ndarray):
+        if count is None:
+            raise OptionError(f"give the number of clusters with {flag}, or centres with --start")
+        return count, replicates or 1
+    pages, centres = start.shape[:2]
+    if count not in (None, centres):
+        raise OptionError(f"--start has {centres} centre(s) but {flag} is {count}")
+    if replicates not in (None, pages):
+        raise OptionError(f"--start has {pages} set(s) of centres but --replicates is {replicates}")
+    return checks.cluster_count(centres, flag), pages
+
+
+def _model(source: Input, data: Dataset, prototypes: Prototypes, distance: str) -> Model:
+    found = data.raw_extent
+    return Model(source.columns, data.scaling, prototypes, found.low, found.high, distance)
+
+
+def _warn_if_unprintable(total: float) -> None:
+    if math.isinf(total):
+        message = "the total is too large for a double; the clusters are right, but rescale to see it"
+        warnings.warn(message, DataWarning, stacklevel=3)

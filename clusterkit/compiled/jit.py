@@ -1,0 +1,74 @@
+"""Numba's compile flags, in one place.
+
+Kernels are serial and release the GIL, so threads stay in Python. They allocate nothing, which
+lets them go without reference counting. Numba's cache misses edits to a helper in another file:
+run `make clean` after one.
+"""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event
+from numba.extending import register_jitable
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_FLAGS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+
+def array(dtype: str, dimensions: int = 1, readonly: bool = False) -> Any:
+    """The type of a C-ordered array. A read-only parameter takes writable arrays too."""
+    return numba.types.Array(getattr(numba.types, dtype), dimensions, "C", readonly=readonly)
+
+
+def record(kind: type, *fields: Any) -> Any:
+    """The type of a NamedTuple."""
+    return numba.types.BaseTuple.from_types(fields, kind)
+
+
+def kernel(*parameters: Any) -> Callable[[Function], Function]:
+    """Compile now, for these parameter types only."""
+
+    def compile_now(function: Function) -> Function:
+        dispatcher = numba.njit(**_FLAGS)(function)
+        try:
+            dispatcher.enable_caching()
+        except RuntimeError:
+            # Neither the package nor the user's cache folder is writable: compile on each run.
+            dispatcher = numba.njit(**_FLAGS)(function)
+        dispatcher.compile(parameters)
+        dispatcher.disable_compile()
+        return cast(Function, dispatcher)
+
+    return compile_now
+
+
+def helper(function: Function) -> Function:
+    """Let kernels call `function`, inlined. Python can still call it as it is."""
+    return cast(Function, register_jitable(forceinline=True, **_FLAGS)(function))
+
+
+def callee(function: Function) -> Function:
+    """A helper too large, or too seldom called, to be worth inlining."""
+    return cast(Function, register_jitable(**_FLAGS)(function))
+
+
+def loose_helper(function: Function) -> Function:
+    """A helper whose sums may be added in any order, so that they vectorise."""
+    return cast(Function, register_jitable(fastmath={"reassoc", "nsz"}, **_FLAGS)(function))
+
+
+def on_first_compile(announce: Callable[[], None]) -> AbstractContextManager[None]:
+    pending = [announce]
+
+    class Announcer(event.Listener):  # type: ignore[misc]
+        def on_start(self, _: Any) -> None:
+            if pending:
+                pending.pop()()
+
+        def on_end(self, _: Any) -> None:
+            """Only the start is news."""
+
+    return cast(AbstractContextManager[None], event.install_listener("numba:compile", Announcer()))

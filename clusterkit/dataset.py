@@ -1,0 +1,146 @@
+"""Rows made ready for a fit: checked, with gaps dealt with, and in working units."""
+
+import warnings
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from clusterkit import survey
+from clusterkit.arrays import Flags, Floats, Ints
+from clusterkit.distances import Distance, Geometry, medians
+from clusterkit.errors import DataError, DataWarning, OptionError, RowError
+from clusterkit.options import PrepareOptions
+from clusterkit.rows.base import Rows, Span
+from clusterkit.scaling import Scaling
+from clusterkit.survey import Extent
+
+# Unit vectors that agree to this many decimals differ by rounding alone.
+_DIRECTION_DECIMALS = 12
+
+
+@dataclass
+class Dataset:
+    raw: Rows  # as given, gaps included
+    raw_extent: Extent
+    scaling: Scaling
+    rows: Rows  # the rows that take part, in working units
+    extent: Extent
+    _known_distinct: int = field(default=0, init=False)
+
+    @property
+    def distance(self) -> Distance:
+        return self.scaling.distance
+
+    @cached_property
+    def mean_and_deviation(self) -> tuple[Floats, Floats]:
+        return survey.mean_and_deviation(self.rows, self.extent)
+
+    def distinct_rows(self, enough: int) -> int:
+        """The number of distinct rows, or `enough` if there are that many."""
+        if self._known_distinct < enough:
+            on_sphere = self.distance.geometry is Geometry.SPHERICAL
+            rounded = on_sphere or self.scaling.standardize_rows
+            decimals = _DIRECTION_DECIMALS if rounded else None
+            self._known_distinct = survey.distinct_rows(self.rows, enough, decimals)
+        return min(enough, self._known_distinct)
+
+    def require_rows_for(self, clusters: int) -> None:
+        asked, n = f"cannot make {clusters} clusters from", self.rows.n
+        if clusters > n:
+            complete = " complete" if n < self.raw.n else ""
+            raise DataError(f"{asked} {n}{complete} row{'s' * (n != 1)}; ask for fewer")
+        distinct = self.distinct_rows(clusters)
+        if clusters > distinct:
+            on_sphere = self.distance.geometry is Geometry.SPHERICAL
+            kind = f" under {self.distance.name} distance" if on_sphere else ""
+            kind += " with a weight above 0" if self.rows.weighted else ""
+            plural = "s" * (distinct != 1)
+            raise DataError(f"{asked} {distinct} distinct row{plural}{kind}; ask for fewer")
+
+    def head(self, count: int) -> tuple[Ints, Floats, Floats]:
+        """The first rows that take part: their numbers from 1, own values and working values."""
+        count = min(count, self.rows.n)
+        raw = self.raw.take(np.arange(min(self.raw.n, count + self.raw.n - self.rows.n)))
+        is_kept = np.ones(len(raw), bool) if self.rows.n == self.raw.n else ~np.isnan(raw).any(1)
+        kept = np.flatnonzero(is_kept)[:count]
+        return kept + 1, raw[kept], self.rows.take(np.arange(count))
+
+    def with_rows(self, rows: Rows) -> "Dataset":
+        """Other rows that are in these working units already."""
+        found = survey.extent(rows)
+        return Dataset(rows, found, self.scaling, rows, found)
+
+
+def prepare(raw: Rows, distance: Distance, options: PrepareOptions) -> Dataset:
+    """Learn the scaling that `options` ask for, and apply it."""
+    if distance.name == "hamming" and (options.standardize or options.standardize_rows):
+        raise OptionError("hamming distance needs 0 and 1, so the data cannot be standardized")
+    found = survey.extent(raw)
+    if not found.heaviest:
+        raise DataError("every weight is 0")
+    scaling = Scaling(fill=_fill_values(raw, found, options.missing))
+    if scaling.fill is not None and distance.name == "hamming":
+        scaling.fill = scaling.fill.round()
+    scaling.standardize_rows = options.standardize_rows
+    if options.standardize:
+        ones = np.ones(raw.p)
+        bounds = replace(found, low=-ones, high=ones) if options.standardize_rows else found
+        mean, deviation = survey.mean_and_deviation(raw, bounds, scaling.apply)
+        scaling.mean, scaling.deviation = mean, np.where(deviation > 0, deviation, 1.0)
+    scaling.distance = distance
+    data = scaled(raw, found, scaling)
+    if scaling.choose_frame(data.extent):
+        data.rows = data.rows.rewritten(scaling.framed)
+        data.extent = survey.extent(data.rows)
+    if skipped := raw.n - data.rows.n:
+        warnings.warn(
+            f"{skipped:,} of {raw.n:,} rows {'has' if skipped == 1 else 'have'} missing values and "
+            f"{'was' if skipped == 1 else 'were'} left out (--missing mean or median fills them)",
+            DataWarning,
+            stacklevel=2,
+        )
+    return data
+
+
+def scaled(raw: Rows, found: Extent, scaling: Scaling) -> Dataset:
+    """Apply a known scaling, leaving out the rows that stay incomplete."""
+    must_skip = bool(found.incomplete) and scaling.fill is None
+    if not (must_skip or scaling.changes_rows):
+        return Dataset(raw, found, scaling, raw, found)
+    # A copy, since Dask may run this again after the frame has been chosen.
+    rows = raw.rewritten(replace(scaling).apply, _complete_rows if must_skip else None)
+    return Dataset(raw, found, scaling, rows, survey.extent(rows))
+
+
+def _complete_rows(span: Span) -> Flags:
+    is_complete = np.ones(len(span.X), bool)
+    for part in span.chunks(span.X.shape[1]):
+        is_complete[part][np.flatnonzero(np.isnan(span.X[part])) // span.X.shape[1]] = False
+    return is_complete
+
+
+def _fill_values(raw: Rows, found: Extent, missing: str) -> Floats | None:
+    """What stands in for each column's gaps. A model keeps it even if this data has none."""
+    if missing == "error" and found.first_gap:
+        problem = "the value is missing; use --missing skip, mean or median to go on"
+        raise RowError(problem, *found.first_gap)
+    if np.isnan(found.low).any():
+        column = int(np.isnan(found.low).argmax())
+        raise RowError("this column has no value in any row; leave it out", 0, column)
+    if missing == "mean":
+        return survey.mean_and_deviation(raw, found, whole_rows=False)[0]
+    if missing == "median":
+        span = raw.whole("--missing median")
+        return np.concatenate([_column_median(column, span.weights) for column in span.X.T])
+    if found.incomplete == raw.n:
+        raise DataError(
+            "every row has a missing value; leave out the sparse columns with --exclude, "
+            "or fill the gaps with --missing mean"
+        )
+    return None
+
+
+def _column_median(column: Floats, weights: Floats | None) -> Floats:
+    is_given = ~np.isnan(column)
+    return medians(column[is_given, None], None if weights is None else weights[is_given])

@@ -1,0 +1,1 @@
+"""Fuzzy c-means: memberships, norms, the loop, and the remedy for poor minima."""

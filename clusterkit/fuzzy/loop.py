@@ -1,0 +1,128 @@
+"""The FCM loop: one pass over the rows for each iteration, and MATLAB's stop rule."""
+
+import math
+from dataclasses import dataclass
+from functools import partial, reduce
+
+import numpy as np
+
+from clusterkit.arrays import Floats
+from clusterkit.dataset import Dataset
+from clusterkit.events import Iteration, Listener, Preview
+from clusterkit.fuzzy.memberships import Prototypes
+from clusterkit.fuzzy.norms import Euclidean, Objective
+from clusterkit.fuzzy.sheet import Moments, RandomMemberships, Sheet, Source
+from clusterkit.options import SAFETY_ITERATIONS, FcmOptions
+from clusterkit.stream import Stream
+
+_MATLAB_ITERATIONS = 100
+_SETTLED = 1e-3
+# The quick pass is done again carefully if its weights near underflow, if a centre moved so far
+# that the objective cancels, or if a cluster lies so far from the origin that its centre would.
+_LEAST_MASS = 1e-200
+_CANCELLED = 1e-4
+_FAR_SQUARED = 1e14
+
+
+@dataclass
+class Run:
+    prototypes: Prototypes
+    exponent: float
+    objectives: list[float]  # as reported
+    rank: float
+    converged: bool
+    improvement_reached: bool
+
+
+class Passes:
+    """The rows of one fit, laid out for FCM."""
+
+    def __init__(self, data: Dataset, clusters: int) -> None:
+        self.data, self.clusters = data, clusters
+        # A median is near most rows even when a few are far outliers.
+        sample = data.rows.take(np.linspace(0, data.rows.n - 1, 63).astype(np.int64))
+        self.origin = Prototypes(sample).middle()
+        self.sheets = data.rows.spans.spawn(Sheet, self.origin, clusters)
+
+    def random_start(self, stream: Stream) -> RandomMemberships:
+        bookmarks = {}
+        for first, count in self.data.rows.spans.map(lambda span: (span.first, len(span.X))):
+            bookmarks[first] = stream.position()
+            stream.skip(count * self.clusters)
+        return RandomMemberships(self.clusters, bookmarks)
+
+    def moments(self, source: Source, exponent: float, outer: bool) -> tuple[Floats, Moments]:
+        """The centres that the moments are about, and the moments."""
+        is_random = isinstance(source, RandomMemberships)
+        about = source.centres if isinstance(source, Prototypes) else np.tile(self.origin, (self.clusters, 1))
+        if not outer and (is_random or exponent * math.log(self.clusters) < 400):
+            sums = reduce(np.add, self.sheets.per_block(Sheet.quick_sums, source, exponent))
+            mass, second, offsets = sums[:, -2], sums[:, -1], about - self.origin
+            is_near = np.vecdot(offsets, offsets) * mass <= _FAR_SQUARED * second
+            if (mass > _LEAST_MASS).all() and is_near.all():
+                first = sums[:, :-2] - mass[:, None] * offsets
+                return about, Moments(np.zeros(self.clusters), mass, first, second)
+        return about, self._careful(source, exponent, about, outer)
+
+    def _careful(self, source: Source, exponent: float, about: Floats, outer: bool) -> Moments:
+        parts = self.sheets.per_block(Sheet.careful_moments, source, exponent, about, outer)
+        moments = reduce(Moments.__add__, parts)
+        # A cluster that no row belongs to at all stays where it is.
+        moments.mass = np.where(moments.mass > 0, moments.mass, 1.0)
+        return moments
+
+    def step(self, source: Source, exponent: float, norm: Euclidean) -> tuple[Prototypes, Objective]:
+        """New prototypes from the old U, and the objective of the two together."""
+        about, moments = self.moments(source, exponent, norm.needs_outer)
+        centres, spread, kept = _recentred(about, moments)
+        if kept < _CANCELLED:
+            moments = self._careful(source, exponent, centres, norm.needs_outer)
+            centres, spread, _ = _recentred(centres, moments)
+        return norm.update(centres, spread, moments)
+
+    def preview(self, prototypes: Prototypes, exponent: float, count: int) -> Preview:
+        numbers, values, working = self.data.head(count)
+        distances = self.data.scaling.distances_out(prototypes.squared(working))
+        U = prototypes.memberships(working, exponent)
+        return Preview(numbers, values, distances.T, U.argmax(axis=0), U.T, self.data.rows.n)
+
+    def iterate(
+        self, source: Source, exponent: float, norm: Euclidean, options: FcmOptions, listen: Listener
+    ) -> Run:
+        objectives: list[float] = []
+        converged = is_flat = False
+        while not converged and len(objectives) < (options.max_iter or SAFETY_ITERATIONS):
+            prototypes, objective = self.step(source, exponent, norm)
+            objectives.append(norm.reported(objective))
+            listen(
+                Iteration(
+                    len(objectives),
+                    0,
+                    0,
+                    partial(float, objectives[-1]),
+                    partial(self.data.scaling.centres_out, prototypes.centres),
+                    partial(self.preview, prototypes, exponent),
+                )
+            )
+            if len(objectives) > 1 and isinstance(source, Prototypes):
+                is_flat = abs(objectives[-1] - objectives[-2]) < options.min_improvement
+                is_overtime = options.max_iter is None and len(objectives) >= _MATLAB_ITERATIONS
+                # The objective alone would stop at once on data in small units.
+                converged = (is_flat or is_overtime) and not any(
+                    self.sheets.map(Sheet.has_moved, source, prototypes, exponent, _SETTLED)
+                )
+            source = prototypes
+        rank = norm.rank(objective)
+        return Run(prototypes, exponent, objectives, rank, converged, converged and is_flat)
+
+
+def _recentred(about: Floats, moments: Moments) -> tuple[Floats, Floats, float]:
+    """The weighted means, the second moments about them, and the least share of one that is left."""
+    shifts = moments.first / moments.mass[:, None]
+    lost = np.vecdot(moments.first, shifts)
+    if moments.second.ndim == 1:
+        before, spread = moments.second, moments.second - lost
+    else:
+        before = np.trace(moments.second, axis1=1, axis2=2)
+        spread = moments.second - moments.first[:, :, None] * shifts[:, None, :]
+    return about + shifts, spread, 1 - float((lost / np.maximum(before, 1e-300)).max())

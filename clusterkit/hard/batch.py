@@ -1,0 +1,57 @@
+"""The batch phase: recompute the centres, reassign the rows, until no row moves."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from clusterkit.errors import FitError
+from clusterkit.events import Iteration, Listener, Reassigned
+from clusterkit.hard.partition import Partition
+
+
+class EmptyClusterError(FitError):
+    """A cluster lost all its rows under `--empty-action error`."""
+
+
+@dataclass
+class Descent:
+    iterations: int = 0
+    converged: bool = False
+    # The first iteration at which a cluster was left empty, if one was.
+    emptied_at: int | None = None
+
+
+def announce(partition: Partition, number: int, phase: int, moved: int, listen: Listener) -> None:
+    scaling = partition.data.scaling
+    listen(
+        Iteration(
+            number,
+            phase,
+            moved,
+            lambda: float(scaling.distances_out(partition.total())),
+            lambda: scaling.centres_out(partition.centres),
+            partition.preview,
+        )
+    )
+
+
+def descend(partition: Partition, max_iter: int, empty_action: str, listen: Listener) -> Descent:
+    """Iterate from a started partition. Its centres end as those of its final labels."""
+    descent, moved = Descent(), partition.data.rows.n
+    while moved:
+        descent.iterations += 1
+        partition.recentre()
+        if not partition.masses.all():
+            descent.emptied_at = descent.emptied_at or descent.iterations
+            if empty_action == "error":
+                raise EmptyClusterError(f"Empty cluster created at iteration {descent.iterations}")
+            if empty_action == "singleton":
+                for cluster in np.flatnonzero(partition.masses == 0).tolist():
+                    partition.fill_with_farthest(cluster)
+        announce(partition, descent.iterations, 1, moved, listen)
+        if descent.iterations >= max_iter:
+            return descent
+        moved = partition.reassign()
+        listen(Reassigned(moved, partition.preview))
+    descent.converged = True
+    return descent

@@ -1,0 +1,197 @@
+"""Screens skip the rows whose cluster cannot have changed. They never decide a close call.
+
+Both keep a `lead` per row: a lower bound on how much nearer its own centre is than any other, in
+plain (not squared) distance. A move of the centres wears the lead down, and only rows whose lead
+has run out are measured again.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from clusterkit import compiled, products
+from clusterkit.arrays import Floats, Ints, chunks, cuts, read_only
+from clusterkit.distances import Geometry
+from clusterkit.events import ignore
+
+if TYPE_CHECKING:
+    from clusterkit.hard.assignment import Assignment
+
+# From this many columns, measuring a row costs more than reading a bound for each centre.
+_WIDE = 24
+_SCAN_ROWS = 1 << 18
+
+
+class Screen:
+    """What the two screens share: leads, and how far the centres have moved."""
+
+    def __init__(self, members: "Assignment", dtype: type) -> None:
+        self.span = members.span
+        self.distance = members.distance
+        self.absolute = members.distance.geometry is Geometry.ABSOLUTE
+        self.leads = self.span.workspace.empty((len(self.span.X),), dtype)
+
+    def restart(self, members: "Assignment", anchors: Floats) -> None:
+        self.leads.fill(0)
+        self.anchors = anchors
+        # The median is near most rows even when some centres are far outliers.
+        live = np.count_nonzero(~np.isnan(anchors[:, 0]))
+        self.origin = np.sort(anchors, axis=0)[live // 2]
+
+    def forget(self, rows: Ints) -> None:
+        """These rows were moved by another hand, so their leads mean nothing."""
+        self.leads[rows] = -np.inf
+
+    def follow(self, anchors: Floats) -> tuple[Floats, Floats]:
+        """How far each centre has moved, and the most that this takes off its members' leads."""
+        shifts = self.distance.lengths(anchors - self.anchors)
+        self.anchors = anchors
+        # The margins cover rounding and underflow. fmax clears a dropped cluster's NaN.
+        shifts = np.fmax(shifts if self.absolute else np.sqrt(shifts), 1e-150) * (1 + 1e-6)
+        fastest = shifts.argmax()
+        steps = np.append(shifts + shifts[fastest], 0.0)
+        steps[fastest] = shifts[fastest] + (np.sort(shifts)[-2] if len(shifts) > 1 else 0.0)
+        # Rows of weight 0 can be left behind in a dropped cluster.
+        steps[:-1][np.isnan(anchors[:, 0])] = np.inf
+        return shifts, steps
+
+    def sift(self, members: "Assignment", anchors: Floats) -> tuple[int, Iterator[Ints]]:
+        """Settle the clear rows. Returns how many of them moved, and batches of the others."""
+        raise NotImplementedError
+
+
+class ArrayScreen(Screen):
+    """In NumPy, for jobs too short to repay loading Numba."""
+
+    def __init__(self, members: "Assignment") -> None:
+        super().__init__(members, np.float64)
+
+    def sift(self, members: "Assignment", anchors: Floats) -> tuple[int, Iterator[Ints]]:
+        X, labels = self.span.X, members.labels
+        self.leads -= self.follow(anchors)[1].take(labels)
+        expired = np.flatnonzero(self.leads <= 0)
+        targets = products.Targets(anchors, self.origin)
+        dropped = np.isnan(anchors[:, 0])
+        moved, unsure = 0, []
+        for part in chunks(len(expired), max(len(anchors), X.shape[1]) // 2):
+            rows = expired[part]
+            values = X.take(rows, axis=0)
+            if self.absolute:
+                table = self.distance.between(values, anchors) / self.distance.factor(X.shape[1])
+                blur: Floats | float = 0.0
+            else:
+                lifted = products.lift(values, self.origin)
+                table = targets.factors @ lifted
+                blur = lifted[-1] * (8 * (X.shape[1] + 8) * 2.0**-53) + 1e-300
+            table[dropped] = np.inf
+            own = labels.take(rows)
+            best, leads = self._rank(table, own, blur)
+            self.leads[rows] = leads
+            is_clear = leads > 0
+            movers = np.flatnonzero(is_clear & (best != own))
+            moved += members.move(rows[movers], best[movers])
+            unsure.append(rows[~is_clear])
+        return moved, iter(unsure)
+
+    def _rank(self, table: Floats, own: Ints, blur: Floats | float) -> tuple[Ints, Floats]:
+        """Each column's nearest centre and its lead."""
+        k, m = table.shape
+        near = table.min(axis=0)
+        # Most rows stay put, and argmin down columns is slow, so it runs only on the rest.
+        best, places = np.minimum(own, k - 1).astype(np.intp), np.arange(m)
+        others = np.flatnonzero(table.take(best * m + places) != near)
+        best[others] = table[:, others].argmin(axis=0)
+        table.put(best * m + places, np.inf)
+        near, far = near + blur, np.maximum(table.min(axis=0) - blur, 0)
+        if not self.absolute:
+            near, far = np.sqrt(near), np.sqrt(far)
+        return best, far * (1 - 1e-9) - near
+
+
+class CompiledScreen(Screen):
+    """Feeds `compiled.sift`."""
+
+    def __init__(self, members: "Assignment") -> None:
+        super().__init__(members, np.float32)
+        self.kernels = compiled.load("sift", ignore)
+
+    def restart(self, members: "Assignment", anchors: Floats) -> None:
+        super().restart(members, anchors)
+        kernels, span, k, p = self.kernels, self.span, *anchors.shape
+        width = kernels.WIDTH
+        padded_k, padded_p = _round_up(k, kernels.ABREAST), _round_up(p, width)
+        # Values of up to 2^50 square and add up within float32's range.
+        reach = 2 * max(members.largest, float(np.nanmax(np.abs(anchors))))
+        self.scale = math.ldexp(1.0, min(50 - math.frexp(reach)[1], 500))
+        self.narrow = _aligned(padded_k, padded_p)
+        self.narrow[k:, :p] = np.inf
+        self.drift = np.full(_round_up(k, width), -np.inf, np.float32)
+        self.drift[:k] = 0
+        self.numbers = np.arange(len(self.drift), dtype=np.float32)
+        self.scratch = kernels.Scratch(
+            np.empty(kernels.BATCH, np.int64),
+            np.empty(len(self.drift), np.int64),
+            _aligned(p, width),
+            _aligned(padded_k, width),
+            _aligned(3, width),
+            _aligned(1, padded_p)[0],
+            np.empty(p + 1),
+            np.zeros(2, np.int64),
+        )
+        self.rows = kernels.Members(
+            read_only(span.X),
+            read_only(np.empty(0) if span.weights is None else span.weights),
+            members.labels,
+            self.leads,
+            members.sums,
+            members.grid.splitters,
+            members.grid.unit_mass,
+            *self._bounds(k, members.is_one_pass),
+        )
+
+    def _bounds(self, k: int, is_one_pass: bool) -> tuple[np.ndarray, Floats]:
+        """A bound per row and centre, if that pays, fits, and is no larger than the rows."""
+        (n, p), space = self.span.X.shape, self.span.workspace
+        cells = n * k + self.kernels.WIDTH
+        if hasattr(self, "rows") and self.rows.lower.size == cells:
+            return self.rows.lower, self.rows.upper
+        if is_one_pass or p < _WIDE or k > 2 * p or not space.fits(4 * cells + 8 * n):
+            return np.empty(0, np.float32), np.empty(0)
+        lower = space.empty((cells,), np.float32)
+        lower[n * k :] = 0
+        return lower, space.empty((n,))
+
+    def sift(self, members: "Assignment", anchors: Floats) -> tuple[int, Iterator[Ints]]:
+        k, p = anchors.shape
+        shifts, steps = (moves * self.scale + 1e-30 for moves in self.follow(anchors))
+        if self.rows.lower.size:
+            self.drift[:k] = (self.drift[:k] + shifts) * (1 + 2.0**-23)
+        # fmin turns a dropped cluster's NaN into a centre at infinity.
+        self.narrow[:k, :p] = np.fmin((anchors - self.origin) * self.scale, np.inf)
+        centres = self.kernels.Centres(
+            np.require(anchors, requirements="CW"),
+            self.narrow,
+            steps.astype(np.float32),
+            self.drift,
+            self.numbers,
+            self.origin,
+            self.scale,
+            self.absolute,
+        )
+        self.kernels.sift(self.rows, centres, self.scratch)
+        moved, unsure = self.scratch.tally.tolist()
+        parts = cuts(len(self.leads) if unsure else 0, _SCAN_ROWS)
+        return moved, (part.start + np.flatnonzero(self.leads[part] == -np.inf) for part in parts)
+
+
+def _round_up(count: int, step: int) -> int:
+    return -(-count // step) * step
+
+
+def _aligned(rows: int, columns: int) -> np.ndarray:
+    """Zeros that start on a cache line, since a vector load across two costs double."""
+    buffer = np.zeros(rows * columns + 16, np.float32)
+    skip = -buffer.ctypes.data % 64 // 4
+    return buffer[skip : skip + rows * columns].reshape(rows, columns)

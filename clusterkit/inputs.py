@@ -1,0 +1,109 @@
+"""What callers may pass as X, turned into rows."""
+
+import os
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from clusterkit import limits
+from clusterkit.arrays import Floats, chunks
+from clusterkit.errors import DataError, OptionError
+from clusterkit.memory import Workspace
+from clusterkit.options import byte_size, thread_count
+from clusterkit.rows.base import Rows
+from clusterkit.rows.local import LocalRows, Threads
+
+Columns = str | Sequence[str | int] | None
+
+
+@dataclass
+class Input:
+    rows: Rows
+    names: list[str] | None  # None if the columns have no names
+
+    @property
+    def columns(self) -> list[str]:
+        return self.names or [f"x{number}" for number in range(1, self.rows.p + 1)]
+
+
+def is_from(value: Any, package: str) -> bool:
+    """Tells a DataFrame or a Dask collection without importing its package."""
+    return package in sys.modules and any(
+        kind.__module__.partition(".")[0] == package for kind in type(value).__mro__
+    )
+
+
+def as_input(
+    X: Any,
+    weights: Any = None,
+    columns: Columns = None,
+    exclude: Columns = None,
+    threads: int | None = None,
+    max_memory: int | str | None = None,
+    exact: tuple[str, ...] | None = None,
+) -> Input:
+    """`exact` names the columns of a model, for data that has names."""
+    if isinstance(X, Input):
+        return X
+    if isinstance(X, str | os.PathLike):
+        raise DataError("X must be an array or a DataFrame, not a path; load the file first")
+    if is_from(X, "dask"):
+        from clusterkit.rows.dask_inputs import from_collection
+
+        return from_collection(X, weights, columns, exclude, exact)
+    workspace, names = Workspace(byte_size(max_memory)), None
+    weight_column = weights if isinstance(weights, str) else None
+    if is_from(X, "pandas") and X.ndim == 2:
+        from clusterkit.tables import ColumnRequest, frame_features
+
+        request = ColumnRequest(columns, exclude, weight_column, exact=exact)
+        features = frame_features(X, request, workspace)
+        X, names = features.values, list(features.names)
+        weights = features.weights if weight_column else weights
+    elif weight_column or columns is not None or exclude is not None:
+        raise OptionError("columns, exclude and named weights need a DataFrame; slice an array")
+    return local_input(as_matrix(X, workspace), weights, names, threads, workspace)
+
+
+def local_input(
+    X: Floats, weights: Any, names: list[str] | None, threads: int | None, workspace: Workspace
+) -> Input:
+    if not X.size:
+        raise DataError(f"there is no data to cluster: {len(X)} rows of {X.shape[1]} columns")
+    limits.enforce(X.shape[1], limits.COLUMNS, "columns")
+    if weights is not None:
+        weights = as_matrix(weights, workspace, "weights")
+        if weights.size != len(X) or 1 not in weights.shape:
+            raise OptionError(f"there are {weights.size} weights for {len(X)} rows")
+        weights = weights.reshape(-1)
+    return Input(LocalRows(X, weights, Threads(thread_count(threads)), workspace), names)
+
+
+def as_matrix(X: Any, workspace: Workspace, name: str = "X") -> Floats:
+    """C-ordered doubles; `X` itself if it is that already. A vector is one column."""
+    if is_from(X, "scipy") and hasattr(X, "toarray"):
+        raise DataError(f"{name} is sparse; pass {name}.toarray()")
+    try:
+        if is_from(X, "pandas"):
+            X = X.to_numpy(np.float64, na_value=np.nan)
+        elif is_from(X, "numpy") and hasattr(X, "mask"):
+            X = X.astype(np.float64).filled(np.nan)
+        values = np.asarray(X)
+        if values.dtype.kind == "O":
+            values = values.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise DataError(f"{name} must be rows of numbers, all of the same length: {error}") from None
+    if values.dtype.kind not in "biuf":
+        raise DataError(f"{name} must hold real numbers, not {values.dtype}")
+    if values.ndim not in (1, 2):
+        raise DataError(f"{name} must have one or two dimensions, not {values.ndim}")
+    values = values[:, None] if values.ndim == 1 else values
+    if values.dtype == np.float64 and values.flags.c_contiguous and values.flags.aligned:
+        return values
+    matrix = workspace.empty(values.shape)
+    for part in chunks(*values.shape):
+        matrix[part] = values[part]
+    return matrix

@@ -1,0 +1,135 @@
+"""A fitted model: everything needed to assign new rows."""
+
+import os
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from clusterkit import limits, survey
+from clusterkit.arrays import Floats, Ints
+from clusterkit.dataset import scaled
+from clusterkit.errors import DataError, DataWarning, OptionError
+from clusterkit.events import ignore
+from clusterkit.fuzzy.memberships import Prototypes
+from clusterkit.hard.assignment import Assignment, assignments
+from clusterkit.hard.sums import SumGrid
+from clusterkit.inputs import as_input
+from clusterkit.products import distance_table
+from clusterkit.rows.base import Rows
+from clusterkit.rows.local import one_blas_thread
+from clusterkit.scaling import Scaling
+from clusterkit.survey import Extent
+
+# A value is far outside if it lies this many training ranges beyond an end of that range.
+_FAR_RANGES = 1.0
+
+
+@dataclass
+class Model:
+    columns: list[str]
+    scaling: Scaling
+    prototypes: Prototypes  # in working units
+    low: Floats  # each column's range in training
+    high: Floats
+    distance: str
+    exponent: float | None = None  # None for k-means
+    min_membership: float = 0.0
+
+    @property
+    def method(self) -> str:
+        return "kmeans" if self.exponent is None else "fcm"
+
+    @property
+    def centres(self) -> Floats:
+        """(k, p) in the data's own units."""
+        return self.scaling.centres_out(self.prototypes.centres)
+
+    @property
+    def covariances(self) -> Floats | None:
+        """(c, p, p) in the data's own units, for mahalanobis and fmle."""
+        if self.prototypes.covariances is None:
+            return None
+        units = np.ones(len(self.columns)) if self.scaling.deviation is None else self.scaling.deviation
+        return self.scaling.distances_out(self.prototypes.covariances) * np.outer(units, units)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model as JSON, whole or not at all. `clusterkit.load_model` reads it."""
+        from clusterkit.model_file import write_model
+        from clusterkit.tables import Destination
+
+        write_model(self, Destination(os.fspath(path)))
+
+    def predict(self, X: Any, *, threads: int | None = None) -> Any:
+        """For k-means, IDX (n,) of new rows. For fcm, their memberships U (c, n).
+
+        A DataFrame's columns are matched by name. A row with a missing value gets 0 or NaN,
+        unless the model fills gaps.
+        """
+        rows, found = self._checked(X, threads)
+        return self._labels(rows, found) if self.exponent is None else self.table(rows, "U").T
+
+    def assign(self, X: Any, *, threads: int | None = None) -> Any:
+        """Each new row's cluster, from 1, for either method."""
+        rows, found = self._checked(X, threads)
+        return self._labels(rows, found) if self.exponent is None else rows.tabulate(self.strongest)
+
+    def _checked(self, X: Any, threads: int | None) -> tuple[Rows, Extent]:
+        rows = as_input(X, threads=threads, exact=tuple(self.columns)).rows
+        if rows.p != len(self.columns):
+            raise DataError(
+                f"the model takes {len(self.columns)} column(s) but the data has {rows.p}; "
+                "give a single row as [[...]]"
+            )
+        found = survey.extent(rows)
+        self.warn_if_far(found.low, found.high)
+        return rows, found
+
+    def warn_if_far(self, low: Floats, high: Floats) -> None:
+        margin = _FAR_RANGES * (self.high - self.low)
+        for j in np.flatnonzero((low < self.low - margin) | (high > self.high + margin)):
+            value = low[j] if low[j] < self.low[j] - margin[j] else high[j]
+            warnings.warn(
+                f'column "{self.columns[j]}" reaches {value:g}, far outside its training range '
+                f"({self.low[j]:g} to {self.high[j]:g}); check its units",
+                DataWarning,
+                stacklevel=2,
+            )
+
+    def _labels(self, rows: Rows, found: Extent) -> Any:
+        if found.incomplete == rows.n and self.scaling.fill is None:
+            return rows.tabulate(lambda X: np.zeros(len(X), np.int64))
+        data = scaled(rows, found, self.scaling)
+        anchors = data.distance.anchors(self.prototypes.centres)
+        with one_blas_thread():
+            members = assignments(data, SumGrid.absent(), len(anchors), 1, 1, ignore)
+            members.map(Assignment.restart, anchors)
+        return data.rows.gather(members.spawn(Assignment.numbered), 0)
+
+    def table(self, rows: Rows, name: str) -> Any:
+        """All of D or U, with a line per row."""
+        if rows.is_local:
+            cells = rows.n * len(self.prototypes.centres)
+            limits.enforce(cells, limits.MATRIX_CELLS, f"cells of {name}", f"--emit {name} streams it")
+        return rows.tabulate(self.distances if name == "D" else self.memberships)
+
+    def distances(self, X: Floats) -> Floats:
+        """(n, k) for a block of rows in the data's own units."""
+        distance = self.scaling.distance
+        table = distance_table(distance, self.scaling.apply(X), distance.anchors(self.prototypes.centres))
+        return self.scaling.distances_out(table).T
+
+    def memberships(self, X: Floats) -> Floats:
+        """(n, c) for a block of rows in the data's own units."""
+        if self.exponent is None:
+            raise OptionError("a k-means model has no memberships")
+        return self.prototypes.memberships(self.scaling.apply(X), self.exponent).T
+
+    def strongest(self, X: Floats) -> Ints:
+        return self.labels_from(self.memberships(X))
+
+    def labels_from(self, memberships: Floats) -> Ints:
+        """The cluster of each row's highest membership; 0 if that is too low or missing."""
+        is_firm = memberships.max(axis=1) >= self.min_membership
+        return np.where(is_firm, memberships.argmax(axis=1) + 1, 0)

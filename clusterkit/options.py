@@ -1,0 +1,163 @@
+"""Every option's default and check. The command line and the library both build these."""
+
+import math
+import operator
+import os
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from clusterkit import limits
+from clusterkit.errors import OptionError
+
+DISTANCES = ("sqeuclidean", "cityblock", "cosine", "correlation", "hamming")
+KMEANS_STARTS = ("plus", "sample", "uniform", "cluster")
+EMPTY_ACTIONS = ("singleton", "error", "drop")
+NORMS = ("euclidean", "mahalanobis", "fmle")
+FCM_STARTS = ("random", "plus")
+MISSING = ("skip", "error", "mean", "median")
+DISPLAYS = ("final", "off", "iter", "steps")
+CRITERIA = {
+    "kmeans": ("calinski-harabasz", "davies-bouldin", "silhouette", "gap"),
+    "fcm": ("xie-beni", "partition-coefficient", "partition-entropy"),
+}
+DEFAULT_EXPONENT = 2.0
+AUTO_COUNTS = range(2, 12)
+# Stands in for "no limit": far above any run seen, but a run that cycles still ends.
+SAFETY_ITERATIONS = 100_000
+
+
+def choice(value: Any, allowed: tuple[str, ...], flag: str) -> str:
+    """The allowed word that `value` spells. Case and joiners are free, as in CalinskiHarabasz."""
+    for word in allowed:
+        if isinstance(value, str) and re.sub("[-_]", "", value.lower()) == word.replace("-", ""):
+            return word
+    raise OptionError(f"{flag} must be one of {', '.join(allowed)}, not {value!r}")
+
+
+def whole(value: Any, flag: str, least: int = 1) -> int:
+    """`value` as an integer. 4.0 passes, since every number is a double in MATLAB."""
+    try:
+        is_spelled = isinstance(value, str) or (isinstance(value, float) and value.is_integer())
+        result = int(value) if is_spelled else operator.index(value)
+    except (TypeError, ValueError):
+        result = None
+    if result is None or result < least or isinstance(value, bool):
+        raise OptionError(f"{flag} must be a whole number of at least {least}, not {value!r}")
+    return result
+
+
+def number(value: Any, flag: str) -> float:
+    try:
+        result = float(value)
+    except (TypeError, ValueError):
+        result = math.nan
+    if not math.isfinite(result):
+        raise OptionError(f"{flag} must be a finite number, not {value!r}")
+    return result
+
+
+def cluster_count(value: Any, flag: str) -> int:
+    count = whole(value, flag)
+    limits.enforce(count, limits.CLUSTERS, "clusters")
+    return count
+
+
+def cluster_counts(value: Any, flag: str) -> list[int]:
+    """Ascending counts from a number, a sequence, or text such as `2:8`, `2:2:8` or `2,3,5`."""
+    if isinstance(value, str):
+        counts = [count for part in value.split(",") for count in _colon_range(part, flag)]
+    else:
+        listed = value if isinstance(value, Iterable) else [value]
+        counts = [cluster_count(count, flag) for count in listed]
+    if not counts:
+        raise OptionError(f"{flag} is an empty range; give one such as 2:8")
+    return sorted(set(counts))
+
+
+def _colon_range(text: str, flag: str) -> range:
+    parts = text.split(":")
+    if len(parts) > 3 or not all(part.strip().isdecimal() for part in parts):
+        raise OptionError(f"{flag} must be a number or a range such as 2:8, not {text!r}")
+    ends = [cluster_count(int(part), flag) for part in parts]
+    if ends[-1] < ends[0]:
+        raise OptionError(f"{flag} {text} runs backwards; write {ends[-1]}:{ends[0]}")
+    return range(ends[0], ends[-1] + 1, ends[1] if len(ends) == 3 else 1)
+
+
+def byte_size(value: int | str | None) -> int | None:
+    """Bytes from a number or text such as `512MB` (powers of 1,000) or `2GiB` (of 1,024)."""
+    if value is None:
+        return None
+    if not isinstance(value, str):
+        return whole(value, "--max-memory")
+    match = re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*(?:([kmgt])(i?))?b?\s*", value.lower())
+    if not match:
+        raise OptionError(f"--max-memory must be a size such as 512MB or 4GB, not {value!r}")
+    power = "kmgt".index(match[2]) + 1 if match[2] else 0
+    return int(float(match[1]) * (1024 if match[3] else 1000) ** power)
+
+
+def thread_count(value: int | None) -> int:
+    if value is not None:
+        return whole(value, "--threads")
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@dataclass
+class PrepareOptions:
+    standardize: bool = False
+    standardize_rows: bool = False
+    missing: str = "skip"
+
+    def __post_init__(self) -> None:
+        self.missing = choice(self.missing, MISSING, "--missing")
+
+
+@dataclass
+class KMeansOptions:
+    distance: str = "sqeuclidean"
+    max_iter: int | None = None
+    online_phase: bool = False
+    empty_action: str = "singleton"
+    refine: bool = False
+
+    def __post_init__(self) -> None:
+        self.distance = choice(self.distance, DISTANCES, "--distance")
+        self.empty_action = choice(self.empty_action, EMPTY_ACTIONS, "--empty-action")
+        if self.max_iter is not None:
+            self.max_iter = whole(self.max_iter, "--max-iter")
+
+
+@dataclass
+class FcmOptions:
+    distance: str = "euclidean"
+    # None is the default exponent, which may be lowered if the centres coincide.
+    exponent: float | str | None = None
+    max_iter: int | None = None
+    min_improvement: float = 1e-5
+    cluster_volume: float = 1.0
+    min_membership: float = 0.0
+
+    def __post_init__(self) -> None:
+        self.distance = choice(self.distance, NORMS, "--distance")
+        if str(self.exponent).lower() == "auto":
+            self.exponent = "auto"
+        elif self.exponent is not None:
+            self.exponent = number(self.exponent, "--exponent")
+            if self.exponent <= 1:
+                raise OptionError(f"--exponent must be greater than 1, not {self.exponent:g}")
+        if self.max_iter is not None:
+            self.max_iter = whole(self.max_iter, "--max-iter")
+        self.min_improvement = number(self.min_improvement, "--min-improvement")
+        if self.min_improvement < 0:
+            raise OptionError(f"--min-improvement must be 0 or more, not {self.min_improvement:g}")
+        self.cluster_volume = number(self.cluster_volume, "--cluster-volume")
+        if self.cluster_volume <= 0:
+            raise OptionError(f"--cluster-volume must be above 0, not {self.cluster_volume:g}")
+        if self.cluster_volume != 1 and self.distance != "mahalanobis":
+            raise OptionError("--cluster-volume applies to --distance mahalanobis only")
+        self.min_membership = number(self.min_membership, "--min-membership")
+        if not 0 <= self.min_membership <= 1:
+            raise OptionError(f"--min-membership must lie from 0 to 1, not {self.min_membership:g}")

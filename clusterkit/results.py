@@ -1,0 +1,122 @@
+"""What `kmeans` and `fcm` return. Each unpacks in MATLAB's order."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+
+from clusterkit.arrays import Floats
+from clusterkit.errors import DataError
+from clusterkit.hard.fit import Replicate
+from clusterkit.model import Model
+from clusterkit.rows.base import Rows
+
+
+class Result:
+    outputs: ClassVar[tuple[str, ...]]
+    IDX: Any
+    iterations: int
+    converged: bool
+
+    def __init__(self, model: Model, rows: Rows, seed: int) -> None:
+        self.model, self.seed = model, seed
+        self.columns = model.columns
+        # D and U are worked out later from the caller's array, which the caller may change.
+        self._rows = rows.detached()
+        self._fingerprint = self._rows.fingerprint()
+
+    @property
+    def rows(self) -> Rows:
+        """The rows that were clustered, as given."""
+        if self._rows.fingerprint() != self._fingerprint:
+            raise DataError("X was changed after the fit; read D, U or IDX first, or pass a copy")
+        return self._rows
+
+    @property
+    def labels(self) -> Any:
+        """IDX counted from 0, for NumPy indexing; -1 for a row left out."""
+        return self.IDX - 1
+
+    def __len__(self) -> int:
+        return len(self.outputs)
+
+    def __iter__(self) -> Iterator[Any]:
+        return (getattr(self, name) for name in self.outputs)
+
+    def __getitem__(self, index: int | slice) -> Any:
+        """`IDX, C = result[:2]` is MATLAB's call with two outputs, and never computes D."""
+        if isinstance(index, slice):
+            return tuple(getattr(self, name) for name in self.outputs[index])
+        return getattr(self, self.outputs[index])
+
+    def predict(self, X: Any) -> Any:
+        """IDX of new rows for k-means, and their memberships U for fcm."""
+        return self.model.predict(X)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write every output: to `x.mat`, to `x.json`, or as CSV files in a folder."""
+        from clusterkit.report.outputs import Archive
+
+        Archive(os.fspath(path)).write(self)
+
+
+class KMeansResult(Result):
+    """Unpacks as IDX (n,), C (k, p), sumd (k,) and D (n, k)."""
+
+    outputs = ("IDX", "C", "sumd", "D")
+    C: Floats
+    sumd: Floats
+    total: float
+    replicates: list[Replicate]
+
+    @cached_property
+    def D(self) -> Any:
+        return self.model.table(self.rows, "D")
+
+    def __repr__(self) -> str:
+        return (
+            f"KMeansResult(k={len(self.C)}, total={self.total:g}, iterations={self.iterations}, "
+            f"converged={self.converged})"
+        )
+
+
+@dataclass(frozen=True)
+class FcmReplicate:
+    iterations: int
+    objective: float
+    converged: bool
+
+
+class FcmResult(Result):
+    """Unpacks as center (c, p), U (c, n) and obj_fcn (iterations,)."""
+
+    outputs = ("center", "U", "obj_fcn")
+    center: Floats
+    obj_fcn: Floats
+    exponent: float
+    covariances: Floats | None
+    replicates: list[FcmReplicate]
+    # The Xie-Beni index of each count that was tried, if `c` was "auto" or a range.
+    validity: dict[int, float] | None = None
+
+    @cached_property
+    def U(self) -> Any:
+        return self.model.table(self.rows, "U").T
+
+    @cached_property
+    def IDX(self) -> Any:  # type: ignore[override]
+        """The cluster of each row's highest membership, from 1."""
+        return self.rows.tabulate(self.model.strongest)
+
+    @property
+    def objective(self) -> float:
+        return float(np.asarray(self.obj_fcn)[-1])
+
+    def __repr__(self) -> str:
+        return (
+            f"FcmResult(c={len(self.center)}, objective={self.objective:g}, "
+            f"exponent={self.exponent:g}, iterations={self.iterations}, converged={self.converged})"
+        )

@@ -1,0 +1,134 @@
+"""What the loops may ask of data, wherever it lies.
+
+A span is one thread's or one worker's share of the rows. It is made of whole blocks, whose edges
+depend on the data's shape alone. Anything that rounds is summed block by block and merged in block
+order, so the number of threads cannot change a result.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clusterkit.arrays import Flags, Floats, Ints, chunks, cuts
+from clusterkit.memory import Workspace
+
+Member = TypeVar("Member")
+T = TypeVar("T")
+
+
+@dataclass
+class Span:
+    X: Floats  # (n, p), C-ordered
+    weights: Floats | None  # (n,)
+    first: int  # number of rows in earlier spans
+    block_rows: int
+    workspace: Workspace
+
+    def blocks(self) -> Iterator[slice]:
+        return cuts(len(self.X), self.block_rows)
+
+    def chunks(self, width: int, block: slice | None = None) -> Iterator[slice]:
+        """Cache-sized pieces of one block, or of each in turn."""
+        for part in self.blocks() if block is None else [block]:
+            for piece in chunks(part.stop - part.start, width):
+                yield slice(part.start + piece.start, part.start + piece.stop)
+
+    def weighted(self, values: Floats, part: slice | Ints) -> Floats:
+        """`values`, whose last axis runs over the rows `part`, times those rows' weights."""
+        return values if self.weights is None else values * self.weights[part]
+
+
+class Crew(ABC, Generic[Member]):
+    """One object per span, kept beside that span's rows. Results come back in row order."""
+
+    @abstractmethod
+    def map(self, function: Callable[..., T], *args: Any) -> list[T]:
+        """`function(member, *args)` for every member."""
+
+    @abstractmethod
+    def one(self, index: int, function: Callable[..., T], *args: Any) -> T:
+        """The same for a single member."""
+
+    @abstractmethod
+    def spawn(self, function: Callable[..., T], *args: Any) -> "Crew[T]":
+        """Like `map`, but the results stay where they are, as a new crew."""
+
+    def per_block(self, function: Callable[..., list[T]], *args: Any) -> list[T]:
+        """`map` for a function that returns one result per block."""
+        return [result for results in self.map(function, *args) for result in results]
+
+
+# (values, number of rows before them) -> new values, row for row.
+Rewrite = Callable[[Floats, int], Floats]
+Keep = Callable[[Span], Flags]
+
+
+class Rows(ABC):
+    n: int
+    p: int
+    weighted: bool
+    is_local: bool
+    spans: Crew[Span]
+
+    @abstractmethod
+    def rewritten(self, rewrite: Rewrite, keep: Keep | None = None) -> "Rows":
+        """New rows of the same width: those that `keep` marks, passed through `rewrite`."""
+
+    @abstractmethod
+    def whole(self, purpose: str = "this") -> Span:
+        """All rows as one span, for work that cannot be merged; `purpose` names it if refused."""
+
+    @abstractmethod
+    def gather(self, pieces: Crew[Any], fill: float) -> Any:
+        """Join arrays with an entry per row. Rows that `rewritten` left out get `fill`."""
+
+    @abstractmethod
+    def tabulate(self, function: Callable[[Floats], NDArray[Any]]) -> Any:
+        """`function` of all the rows, worked out block by block."""
+
+    def detached(self) -> "Rows":
+        """These rows, out of the caller's reach if a copy is cheap."""
+        return self
+
+    def fingerprint(self) -> bytes:
+        """Changes if the caller rescales, shuffles or reuses the array."""
+        return b""
+
+    def take(self, positions: Ints) -> Floats:
+        """The rows at `positions`, in that order."""
+        taken = np.empty((len(positions), self.p))
+        for slots, values in self.spans.map(_own_rows, positions):
+            taken[slots] = values
+        return taken
+
+
+def _own_rows(span: Span, positions: Ints) -> tuple[Ints, Floats]:
+    local = positions - span.first
+    slots = np.flatnonzero((local >= 0) & (local < len(span.X)))
+    return slots, span.X[local[slots]]
+
+
+def copy_rows(span: Span, rewrite: Rewrite, kept: Flags | None, into: Span) -> None:
+    """Fill `into` with the rewritten rows of `span` that are kept."""
+    filled = 0
+    for part in span.chunks(span.X.shape[1]):
+        chosen = slice(None) if kept is None else kept[part]
+        values = rewrite(span.X[part], span.first + part.start)[chosen]
+        into.X[filled : filled + len(values)] = values
+        if span.weights is not None and into.weights is not None:
+            into.weights[filled : filled + len(values)] = span.weights[part][chosen]
+        filled += len(values)
+
+
+def with_gaps(values: NDArray[Any], kept: Flags | None, fill: float, space: Workspace) -> Any:
+    """`values` spread over the places that `kept` marks."""
+    if kept is None:
+        return values
+    spread = space.empty((len(kept), *values.shape[1:]), values.dtype)
+    spread.fill(fill)
+    spread[kept] = values
+    return spread

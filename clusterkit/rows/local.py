@@ -1,0 +1,179 @@
+"""Rows in this process, in memory or mapped, and the only thread pool."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clusterkit.arrays import Flags, Floats, cuts
+from clusterkit.memory import Workspace
+from clusterkit.rows.base import Crew, Keep, Member, Rewrite, Rows, Span, T, copy_rows, with_gaps
+
+if TYPE_CHECKING:
+    from concurrent.futures import ThreadPoolExecutor
+
+# Below this many numbers a block is not worth a thread's wake-up or a merge.
+_LEAST_BLOCK_CELLS = 1 << 16
+_MOST_BLOCKS = 64
+_CHEAP_COPY_CELLS = 1 << 19
+
+
+class Threads:
+    """Runs calls side by side. The threads start on first use and end with this object."""
+
+    def __init__(self, count: int) -> None:
+        self.count = count
+        self._pool: ThreadPoolExecutor | None = None
+
+    def map(self, function: Callable[..., T], items: Sequence[Any], *args: Any) -> list[T]:
+        if len(items) < 2 or self.count == 1:
+            return [function(item, *args) for item in items]
+        if self._pool is None:
+            from concurrent.futures import ThreadPoolExecutor
+
+            self._pool = ThreadPoolExecutor(self.count, "clusterkit")
+        if len(items) > self.count:
+            return list(self._pool.map(lambda item: function(item, *args), items))
+        # With an item each, this thread takes one too and saves a hand-over.
+        others = [self._pool.submit(function, item, *args) for item in items[1:]]
+        return [function(items[0], *args), *(other.result() for other in others)]
+
+
+class _BlasLimit:
+    """BLAS's own threads would fight ours. The count lets calls from several threads overlap."""
+
+    lock = threading.Lock()
+    users = 0
+    limiter: Any = None
+
+
+@cache
+def _thread_controller() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    with _BlasLimit.lock:
+        if not _BlasLimit.users:
+            _BlasLimit.limiter = _thread_controller().limit(limits=1)
+        _BlasLimit.users += 1
+    try:
+        yield
+    finally:
+        with _BlasLimit.lock:
+            _BlasLimit.users -= 1
+            if not _BlasLimit.users:
+                _BlasLimit.limiter.restore_original_limits()
+
+
+class LocalCrew(Crew[Member]):
+    def __init__(self, members: list[Member], threads: Threads) -> None:
+        self.members = members
+        self._threads = threads
+
+    def map(self, function: Callable[..., T], *args: Any) -> list[T]:
+        return self._threads.map(function, self.members, *args)
+
+    def one(self, index: int, function: Callable[..., T], *args: Any) -> T:
+        return function(self.members[index], *args)
+
+    def spawn(self, function: Callable[..., T], *args: Any) -> "LocalCrew[T]":
+        return LocalCrew(self.map(function, *args), self._threads)
+
+
+class LocalRows(Rows):
+    spans: LocalCrew[Span]
+    is_local = True
+
+    def __init__(
+        self,
+        X: Floats,
+        weights: Floats | None,
+        threads: Threads,
+        workspace: Workspace,
+        kept: Flags | None = None,
+    ) -> None:
+        self.X, self.weights, self.kept = X, weights, kept
+        self.threads, self.workspace = threads, workspace
+        self.n, self.p = X.shape
+        self.weighted = weights is not None
+        # A power of two of equal blocks shares out evenly on most machines.
+        blocks = min(_MOST_BLOCKS, 1 << (max(1, X.size // _LEAST_BLOCK_CELLS).bit_length() - 1))
+        self._block_rows = max(1, -(-self.n // blocks))
+        blocks = max(1, -(-self.n // self._block_rows))
+        shares = min(threads.count, blocks)
+        edges = [min(self.n, blocks * i // shares * self._block_rows) for i in range(shares + 1)]
+        self.spans = LocalCrew([self._span(*ends) for ends in pairwise(edges)], threads)
+
+    @property
+    def threads_worth_using(self) -> Threads:
+        """For work on these rows that is not shared out by span."""
+        return self.threads if len(self.spans.members) > 1 else Threads(1)
+
+    def _span(self, start: int, stop: int) -> Span:
+        weights = None if self.weights is None else self.weights[start:stop]
+        return Span(self.X[start:stop], weights, start, self._block_rows, self.workspace)
+
+    def like(self, X: Floats, weights: Floats | None = None) -> "LocalRows":
+        """Other rows, on the same threads and memory budget."""
+        return LocalRows(X, weights, self.threads, self.workspace)
+
+    def detached(self) -> "LocalRows":
+        X = self.X.copy() if self.X.size <= _CHEAP_COPY_CELLS else self.X
+        return LocalRows(X, self.weights, Threads(self.threads.count), self.workspace)
+
+    def fingerprint(self) -> bytes:
+        return self.X.reshape(-1)[:: self.X.size // 1000 | 1].tobytes()
+
+    def rewritten(self, rewrite: Rewrite, keep: Keep | None = None) -> "LocalRows":
+        spans = self.spans.members
+        masks = self.spans.map(keep) if keep else None
+        counts = [int(mask.sum()) for mask in masks] if masks else [len(s.X) for s in spans]
+        edges = np.cumsum([0, *counts]).tolist()
+        new = LocalRows(
+            self.workspace.empty((edges[-1], self.p)),
+            self.workspace.empty((edges[-1],)) if self.weighted else None,
+            self.threads,
+            self.workspace,
+            np.concatenate(masks) if masks else self.kept,
+        )
+
+        def fill(index: int) -> None:
+            into = new._span(edges[index], edges[index + 1])
+            copy_rows(spans[index], rewrite, masks[index] if masks else None, into)
+
+        self.threads.map(fill, range(len(spans)))
+        return new
+
+    def whole(self, purpose: str = "this") -> Span:
+        return self._span(0, self.n)
+
+    def gather(self, pieces: Crew[Any], fill: float) -> Any:
+        return with_gaps(self.join(pieces.map(np.asarray)), self.kept, fill, self.workspace)
+
+    def join(self, pieces: list[NDArray[Any]]) -> NDArray[Any]:
+        """One array from each span's share of it."""
+        if len(pieces) == 1:
+            return pieces[0]
+        joined = self.workspace.empty((self.n, *pieces[0].shape[1:]), pieces[0].dtype)
+        return np.concatenate(pieces, out=joined)
+
+    def tabulate(self, function: Callable[[Floats], NDArray[Any]]) -> Any:
+        sample = function(self.X[:1])
+        table = self.workspace.empty((self.n, *sample.shape[1:]), sample.dtype)
+        step = max(16, (1 << 18) // max(self.p, sample.size))
+
+        def fill(part: slice) -> None:
+            table[part] = function(self.X[part])
+
+        with one_blas_thread():
+            self.threads.map(fill, list(cuts(self.n, step)))
+        return table

@@ -1,0 +1,209 @@
+"""Starting centres, drawn as MATLAB draws them."""
+
+import os
+from typing import Any
+
+import numpy as np
+
+from clusterkit import compiled
+from clusterkit.arrays import Floats, Ints
+from clusterkit.dataset import Dataset
+from clusterkit.distances import Distance, Geometry
+from clusterkit.errors import DataError, OptionError, RowError
+from clusterkit.events import Listener, ignore
+from clusterkit.rows.base import Crew, Span
+from clusterkit.stream import Stream
+
+# Tickets are counted in bundles of this many rows, so that a draw need not add up them all.
+_BUNDLE = 4096
+
+
+class Lottery:
+    """One span's tickets for a draw of rows: each row's weight times `nearest`."""
+
+    def __init__(self, span: Span, distance: Distance, use_kernel: bool = False) -> None:
+        self.span, self.distance, self.use_kernel = span, distance, use_kernel
+        self.nearest: Floats = span.workspace.empty((len(span.X),))
+        self.owners: Ints = span.workspace.empty((len(span.X) * use_kernel,), np.int32)
+        self._blocks = list(span.blocks())
+        self.reset()
+
+    def reset(self) -> list[float]:
+        """Give each row its weight in tickets. Like the other changes, returns block totals."""
+        self.nearest.fill(1.0)
+        return self.totals()
+
+    def totals(self) -> list[float]:
+        self._bundles = [
+            np.add.reduceat(self._tickets(block), np.arange(0, block.stop - block.start, _BUNDLE))
+            for block in self._blocks
+        ]
+        return [float(bundles.sum()) for bundles in self._bundles]
+
+    def _tickets(self, part: slice) -> Floats:
+        return self.span.weighted(self.nearest[part], part)
+
+    def add_centre(self, centres: Floats, reach: Floats) -> list[float]:
+        """Take note of the last of `centres`. Rows within `reach` of their own cannot gain."""
+        X, distance = self.span.X, self.distance
+        if not len(reach):
+            self.nearest.fill(np.inf)
+            self.owners.fill(0)
+        if self.use_kernel:
+            compiled.load("seeding", ignore).draw_nearer(
+                X,
+                centres[-1],
+                len(reach),
+                np.append(reach, 0.0),
+                self.nearest,
+                self.owners,
+                distance.factor(X.shape[1]),
+                distance.geometry is Geometry.ABSOLUTE,
+            )
+        else:
+            for part in self.span.chunks(X.shape[1]):
+                nearest = self.nearest[part]
+                np.minimum(nearest, distance.paired(X[part], centres[-1]), out=nearest)
+        return self.totals()
+
+    def withdraw(self, position: int) -> list[float]:
+        if 0 <= position - self.span.first < len(self.nearest):
+            self.nearest[position - self.span.first] = 0
+        return self.totals()
+
+    def holder(self, block: int, ticket: float) -> tuple[int, Floats]:
+        """The position and values of the row that holds a ticket of one block."""
+        bundle, ticket = _first_past(self._bundles[block], ticket)
+        start = self._blocks[block].start + bundle * _BUNDLE
+        part = slice(start, min(start + _BUNDLE, self._blocks[block].stop))
+        row = start + _first_past(self._tickets(part), ticket)[0]
+        return self.span.first + row, self.span.X[row]
+
+
+def _first_past(amounts: Floats, ticket: float) -> tuple[int, float]:
+    """The first place whose running total exceeds `ticket`, and the ticket counted from there."""
+    if len(amounts) == 1:
+        return 0, ticket
+    running = amounts.cumsum()
+    place = int(running.searchsorted(ticket, "right"))
+    if place == len(amounts):  # rounding put the ticket just past the end
+        place = int(amounts.nonzero()[0][-1])
+    return place, ticket - (float(running[place - 1]) if place else 0.0)
+
+
+def draw(lottery: Crew[Any], totals: list[list[float]], share: float) -> tuple[int, Floats]:
+    """The first row whose running share of the tickets exceeds `share`."""
+    amounts = [total for blocks in totals for total in blocks]
+    if not any(amounts):
+        raise DataError(
+            "some rows differ by too little, beside the largest values, to be told apart; "
+            "look for a huge stand-in for missing values"
+        )
+    block, ticket = _first_past(np.array(amounts), share * sum(amounts))
+    span = 0
+    while block >= len(totals[span]):
+        block, span = block - len(totals[span]), span + 1
+    return lottery.one(span, Lottery.holder, block, ticket)
+
+
+def plus(data: Dataset, k: int, stream: Stream, listen: Listener) -> Floats:
+    """k-means++: each centre is a row, drawn in proportion to its distance from the others."""
+    rows, distance = data.rows, data.distance
+    use_kernel = rows.n > _BUNDLE and compiled.pays(1e-9 * rows.n * k * (rows.p + 4))
+    if use_kernel:
+        compiled.load("seeding", listen)
+    lottery = rows.spans.spawn(Lottery, distance, use_kernel)
+    totals = lottery.map(Lottery.totals)
+    centres = np.empty((k, rows.p))
+    # Half the way to the new centre, which is a quarter once squared, less a margin for rounding.
+    half_way = (0.5 if distance.geometry is Geometry.ABSOLUTE else 0.25) * (1 - 1e-9)
+    for number, share in enumerate(stream.rand(k).tolist()):
+        centres[number] = draw(lottery, totals, share)[1]
+        if number + 1 < k:
+            earlier, latest = centres[:number], centres[number : number + 1]
+            reach = half_way * distance.paired(earlier, latest) if use_kernel else np.zeros(number)
+            totals = lottery.map(Lottery.add_centre, latest, reach)
+    return centres
+
+
+def distinct_positions(n: int, count: int, stream: Stream) -> Ints:
+    """Rows floor(n * u) until `count` different ones are held, in ascending order."""
+    is_held = np.zeros(n, bool)
+    while missing := count - int(np.count_nonzero(is_held)):
+        is_held[(n * stream.rand(missing)).astype(np.int64)] = True
+    return np.flatnonzero(is_held)
+
+
+def sample(data: Dataset, k: int, stream: Stream, listen: Listener) -> Floats:
+    if data.rows.weighted:
+        lottery = data.rows.spans.spawn(Lottery, data.distance)
+        totals, drawn = lottery.map(Lottery.totals), []
+        for share in stream.rand(k).tolist():
+            drawn.append(draw(lottery, totals, share)[0])
+            totals = lottery.map(Lottery.withdraw, drawn[-1])
+        positions = np.sort(drawn)
+    else:
+        positions = distinct_positions(data.rows.n, k, stream)
+    return data.rows.take(positions[stream.rand(k).argsort(kind="stable")])
+
+
+def uniform(data: Dataset, k: int, stream: Stream, listen: Listener) -> Floats:
+    if data.distance.name == "hamming":
+        raise OptionError("--start uniform cannot be used with hamming distance; try plus")
+    low, high = data.extent.low, data.extent.high
+    return data.distance.prepare_start(low + (high - low) * stream.rand(k, data.rows.p))
+
+
+def parse(start: Any, names: tuple[str, ...], columns: list[str] | None) -> str | Floats:
+    """The name of a rule, or centres as (replicates, k, p), from a name, text, file or array."""
+    if isinstance(start, str) and start.lower() in names:
+        return start.lower()
+    if isinstance(start, str | os.PathLike):
+        if os.path.exists(start):
+            from clusterkit.tables import read_matrix
+
+            return _checked(_by_name(*read_matrix(os.fspath(start)), columns))
+        typed = os.fspath(start).strip("[] ").split(";")
+        try:
+            start = [[float(cell) for cell in row.replace(",", " ").split()] for row in typed if row]
+        except ValueError:
+            raise OptionError(
+                f"--start must be {', '.join(names)}, a file, or centres such as '2,1;2,3'; "
+                f"{os.fspath(start)!r} is none of these"
+            ) from None
+    if hasattr(start, "columns"):
+        start = _by_name(start.to_numpy(), [str(name) for name in start.columns], columns)
+    return _checked(start)
+
+
+def _by_name(centres: Floats, names: list[str] | None, columns: list[str] | None) -> Floats:
+    """Centres with a header follow the data's columns, whatever order they were saved in."""
+    if names and columns and set(columns) <= set(names):
+        return centres[:, [names.index(column) for column in columns]]
+    return centres
+
+
+def _checked(start: Any) -> Floats:
+    try:
+        centres = np.array(start, dtype=np.float64)
+    except (TypeError, ValueError):
+        raise OptionError("--start must be rows of numbers, all of the same length") from None
+    if centres.ndim == 1:
+        centres = centres[:, None]
+    if centres.ndim not in (2, 3) or not centres.size:
+        raise OptionError("--start must be k rows of p numbers, or one such table per replicate")
+    if not np.isfinite(centres).all():
+        raise OptionError("--start has a missing or infinite value")
+    return centres if centres.ndim == 3 else centres[None]
+
+
+def in_working_units(data: Dataset, centres: Floats) -> Floats:
+    if centres.shape[1] != data.rows.p:
+        raise OptionError(
+            f"--start has {centres.shape[1]} value(s) per centre but the data has {data.rows.p} "
+            "column(s); separate centres with semicolons, as in '2,1;2,3'"
+        )
+    try:
+        return data.distance.prepare_start(data.scaling.centres_in(centres))
+    except RowError as error:
+        raise OptionError(f"--start, {error}") from None

@@ -1,0 +1,67 @@
+"""MATLAB's random stream: `rng(seed)` followed by calls of `rand`."""
+
+import os
+from typing import Any
+
+import numpy as np
+
+from clusterkit.arrays import Floats, chunks
+from clusterkit.errors import OptionError
+from clusterkit.options import whole
+
+# MATLAB's seed 0 is the Mersenne Twister's own default seed.
+_FRESH_START = 5489
+
+
+class Stream:
+    """Uniform draws that run on from call to call."""
+
+    def __init__(self, seed: int) -> None:
+        self.seed = seed
+        self._twister = np.random.RandomState(seed or _FRESH_START)
+
+    def __repr__(self) -> str:
+        return f"rng({self.seed})"
+
+    def rand(self, rows: int, columns: int | None = None) -> Floats:
+        """`rows` draws, or a matrix filled column by column as MATLAB's `rand(rows, columns)`."""
+        if columns is None:
+            return self._twister.random_sample(rows)
+        return self._twister.random_sample((columns, rows)).T
+
+    def skip(self, draws: int) -> None:
+        for part in chunks(draws, 1):
+            self._twister.random_sample(part.stop - part.start)
+
+    def position(self) -> Any:
+        """A bookmark from which `resumed` draws the same numbers, in any process."""
+        return self._twister.get_state()
+
+    @classmethod
+    def resumed(cls, position: Any) -> "Stream":
+        stream = cls(0)
+        stream._twister.set_state(position)
+        return stream
+
+    def aside(self) -> "Stream":
+        """A second stream, fixed by this one's position, for draws that MATLAB does not make."""
+        _, words, offset, *_ = self.position()
+        return Stream((int(words[1]) + int(offset)) % 2**32)
+
+
+Seed = int | str | Stream
+
+
+def rng(seed: Seed = 0) -> Stream:
+    """MATLAB's `rng(seed)`. Pass the result as `seed=` to carry one stream across calls.
+
+    "random" draws a seed, which the stream and each result then hold as `seed`.
+    """
+    if isinstance(seed, Stream):
+        return seed
+    if isinstance(seed, str) and seed.lower() == "random":
+        return Stream(int.from_bytes(os.urandom(4)))
+    number = whole(seed, "--seed", least=0)
+    if number >= 2**32:
+        raise OptionError(f"--seed must be below 2^32, not {number}")
+    return Stream(number)

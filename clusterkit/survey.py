@@ -1,0 +1,177 @@
+"""Facts about all the rows, each from one pass: ranges, gaps, moments and distinct rows."""
+
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+
+from clusterkit.arrays import Floats
+from clusterkit.errors import RowError
+from clusterkit.rows.base import Rewrite, Rows, Span
+
+# Leaves room to multiply by a squared distance and add up without overflow.
+_HEAVIEST = 1e50
+
+
+def unchanged(X: Floats, first: int) -> Floats:
+    return X
+
+
+@dataclass
+class Extent:
+    low: Floats  # (p,) missing values aside; NaN for a column that has no value
+    high: Floats
+    finest: float  # the smallest magnitude above zero
+    incomplete: int  # rows with a missing value
+    first_gap: tuple[int, int] | None  # row and column of the first missing value
+    lightest: float = 1.0  # the smallest weight above zero
+    heaviest: float = 1.0
+
+    def __add__(self, other: "Extent") -> "Extent":
+        return Extent(
+            np.fmin(self.low, other.low),
+            np.fmax(self.high, other.high),
+            min(self.finest, other.finest),
+            self.incomplete + other.incomplete,
+            self.first_gap or other.first_gap,
+            min(self.lightest, other.lightest),
+            max(self.heaviest, other.heaviest),
+        )
+
+    @property
+    def largest(self) -> float:
+        return float(max(self.high.max(), -self.low.min()))
+
+
+def extent(rows: Rows) -> Extent:
+    """Also refuses what no fit can use: an infinite value, or a weight that is not a weight."""
+    return reduce(Extent.__add__, (part for part in rows.spans.map(_span_extent) if part))
+
+
+def _span_extent(span: Span) -> Extent | None:
+    parts = [_chunk_extent(span, part) for part in span.chunks(max(1, span.X.shape[1] // 2))]
+    return reduce(Extent.__add__, parts) if parts else None
+
+
+def _chunk_extent(span: Span, part: slice) -> Extent:
+    X, first = span.X[part], span.first + part.start
+    found = Extent(down(np.minimum, X), down(np.maximum, X), _finest(X), 0, None)
+    if not np.isfinite(found.largest) or np.isnan(found.low).any():
+        if np.isinf(X).any():
+            row, column = (int(index) for index in np.argwhere(np.isinf(X))[0])
+            problem = "the value is infinite; correct it, or leave it empty to skip the row"
+            raise RowError(problem, first + row, column)
+        rows, columns = np.nonzero(np.isnan(X))
+        found.low, found.high = down(np.fmin, X), down(np.fmax, X)
+        found.incomplete = 1 + int(np.count_nonzero(np.diff(rows)))
+        found.first_gap = first + int(rows[0]), int(columns[0])
+    if span.weights is not None:
+        weights = span.weights[part]
+        is_sound = (weights >= 0) & (weights <= _HEAVIEST)
+        if not is_sound.all():
+            row = int(is_sound.argmin())
+            shown = "missing" if np.isnan(weights[row]) else f"{weights[row]:g}"
+            problem = f"the weight is {shown}; weights must lie from 0 to {_HEAVIEST:g}"
+            raise RowError(problem, first + row)
+        found.lightest, found.heaviest = _finest(weights), float(weights.max())
+    return found
+
+
+def _finest(values: Floats) -> float:
+    magnitudes = np.abs(values)
+    least = magnitudes.min()
+    if least > 0:
+        return float(least)
+    # Doubles sort as their bits do, and taking off one wraps zero round to the top.
+    bits = magnitudes.view(np.uint64)
+    bits -= np.uint64(1)
+    least = np.array((int(bits.min()) + 1) % 2**64, np.uint64).view(np.float64)
+    return float(least) if least > 0 else np.inf
+
+
+def down(combine: np.ufunc, X: Floats) -> Floats:
+    """`combine.reduce(X, axis=0)`. Short rows are first laid side by side, or NumPy crawls."""
+    n, p = X.shape
+    abreast = 512 // p
+    if abreast > 1 and n >= 8 * abreast:
+        even = n - n % abreast
+        folded = combine.reduce(X[:even].reshape(-1, abreast * p), axis=0)
+        X = np.concatenate([folded.reshape(abreast, p), X[even:]])
+    return np.asarray(combine.reduce(X, axis=0))
+
+
+@dataclass
+class Moments:
+    mass: Floats  # (p,) the weight of the values that count
+    mean: Floats
+    squares: Floats  # weighted sum of squared deviations
+
+    def __add__(self, other: "Moments") -> "Moments":
+        mass = self.mass + other.mass
+        share = np.divide(other.mass, mass, out=np.zeros_like(mass), where=mass > 0)
+        step = other.mean - self.mean
+        squares = self.squares + other.squares + step * step * self.mass * share
+        return Moments(mass, self.mean + step * share, squares)
+
+
+def mean_and_deviation(
+    rows: Rows, found: Extent, rewrite: Rewrite = unchanged, whole_rows: bool = True
+) -> tuple[Floats, Floats]:
+    """Each column's weighted mean and standard deviation (divisor n - 1) after `rewrite`.
+
+    `found` must roughly bound the rewritten values. With `whole_rows`, a missing value rules out
+    its row; otherwise only itself.
+    """
+    # Squares are taken in units of each column's range, where they cannot overflow or vanish.
+    middle, half_range = found.low / 2 + found.high / 2, found.high / 2 - found.low / 2
+    unit = np.ldexp(1.0, np.clip(np.frexp(half_range)[1], -1000, 1000))
+    parts = rows.spans.per_block(_span_moments, rewrite, middle, unit, whole_rows)
+    total = reduce(Moments.__add__, parts)
+    # Weights that are shares, not counts, must not make the divisor vanish.
+    count = np.maximum(total.mass, rows.n - found.incomplete if rows.weighted else 2)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        variance = total.squares / total.mass * count / np.maximum(count - 1, 1)
+    return middle + total.mean * unit, np.sqrt(variance) * unit
+
+
+def _span_moments(
+    span: Span, rewrite: Rewrite, middle: Floats, unit: Floats, whole_rows: bool
+) -> list[Moments]:
+    def of_chunk(part: slice) -> Moments:
+        values = rewrite(span.X[part], span.first + part.start)
+        columns = np.subtract(values.T, middle[:, None], order="C")
+        columns /= unit[:, None]
+        weights = span.weighted(np.ones((1, columns.shape[1])), part)
+        is_missing = np.isnan(columns)
+        if is_missing.any():
+            weights = weights * ~(is_missing.any(axis=0) if whole_rows else is_missing)
+            columns[is_missing] = 0
+        mass = np.broadcast_to(weights.sum(axis=1), len(columns))
+        mean = np.vecdot(columns, weights) / np.where(mass > 0, mass, 1)
+        columns -= mean[:, None]
+        return Moments(mass, mean, np.vecdot(np.square(columns, out=columns), weights))
+
+    width = span.X.shape[1]
+    return [reduce(Moments.__add__, map(of_chunk, span.chunks(width, b))) for b in span.blocks()]
+
+
+def distinct_rows(rows: Rows, enough: int, decimals: int | None = None) -> int:
+    """How many different rows carry weight. Counting stops once there are `enough`."""
+    return len(set().union(*rows.spans.map(_distinct_in_span, enough, decimals)))
+
+
+def _distinct_in_span(span: Span, enough: int, decimals: int | None) -> set[bytes]:
+    n, p = span.X.shape
+    seen: set[bytes] = set()
+
+    def is_enough_with(part: slice) -> bool:
+        X = span.X[part] if span.weights is None else span.X[part][span.weights[part] > 0]
+        # Adding zero turns -0.0 into 0.0.
+        X = (X if decimals is None else X.round(decimals)) + 0.0
+        seen.update(X.view(f"V{8 * p}").ravel().tolist())
+        return len(seen) >= enough
+
+    # A thin sample nearly always settles it, even on sorted rows.
+    if not is_enough_with(slice(0, n, max(1, n // (4 * enough)))):
+        any(is_enough_with(part) for part in span.chunks(p))
+    return seen
