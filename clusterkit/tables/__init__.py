@@ -1,5 +1,6 @@
 """Files in and out, and the choice of columns to cluster on."""
 
+from clusterkit.tables.blocks import limit_threads
 from clusterkit.tables.destination import Destination, Sink, save_mat
 from clusterkit.tables.opening import frame_features, open_table, read_matrix
 from clusterkit.tables.options import ColumnRequest, ReadOptions, Style
@@ -16,6 +17,7 @@ __all__ = [
     "Style",
     "Table",
     "frame_features",
+    "limit_threads",
     "open_table",
     "read_matrix",
     "save_mat",

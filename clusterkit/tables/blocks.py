@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain, islice
 from typing import TypeVar
 
@@ -61,6 +60,11 @@ def quote(cells: arrow.Array, delimiter: str) -> arrow.Array:
     return arrow.call("if_else", arrow.from_numpy(needed), quoted, cells)
 
 
+def limit_threads(count: int) -> None:
+    """Read and write with at most this many threads, in the whole process."""
+    pa.set_cpu_count(count)
+
+
 def read_ahead(work: Callable[[Item], Done], items: Iterable[Item]) -> Iterator[Done]:
     """`map` on several threads, never more than a few items ahead of its consumer."""
     remaining = iter(items)
@@ -69,6 +73,8 @@ def read_ahead(work: Callable[[Item], Done], items: Iterable[Item]) -> Iterator[
     if len(opening) < 2 or threads < 2:
         yield from map(work, chain(opening, remaining))
         return
+    from concurrent.futures import Future, ThreadPoolExecutor
+
     with ThreadPoolExecutor(threads) as pool:
         pending: deque[Future[Done]] = deque()
         for item in chain(opening, remaining):

@@ -18,8 +18,9 @@ _ID_NAME = re.compile(
     r"|(.* )?(id|uid|idx|index|key|no|nr|num|number|code|identifier|sku|zip|zipcode|postcode|phone)"
     r"|(cust|customer|user|client|order|row|item|product|patient|member|account|emp|employee)id"
 )
-_DATE_NAME = re.compile(r"(.* )?(date|datetime|timestamp)( .*)?")
-_EARLIEST_DATE = 19_000_101
+_DATE_NAME = re.compile(r"(.* )?((?<!to )date|datetime|timestamp|dob|\w+ed (at|on))( .*)?")
+# Spreadsheets count days from 1900, so this is 1927; 20240131 and Unix times are larger still.
+_EARLIEST_DATE = 10_000
 
 
 def unique_names(labels: Sequence[str]) -> list[str]:
@@ -57,7 +58,7 @@ def is_result(name: str) -> bool:
 
 
 def may_be_label(name: str) -> bool:
-    """Whether whole numbers under this name could be identifiers or dates."""
+    """Whether numbers under this name could be identifiers or dates."""
     words = _words(name)
     return bool(_ID_NAME.fullmatch(words) or _DATE_NAME.fullmatch(words))
 
@@ -65,10 +66,12 @@ def may_be_label(name: str) -> bool:
 def label_reason(name: str, values: Floats) -> str | None:
     """Why numbers under a name that `may_be_label` are not measurements, if they are not."""
     values = values[~np.isnan(values)]
-    if not len(values) or (values != np.floor(values)).any():
+    if not len(values):
         return None
     if _DATE_NAME.fullmatch(_words(name)):
         return "dates" if values.min() >= _EARLIEST_DATE else None
+    if (values != np.floor(values)).any():
+        return None
     ordered = np.sort(values)
     # Past 2**53, distinct identifiers can round to the same double.
     repeats = (ordered[1:] == ordered[:-1]) & (np.abs(ordered[1:]) < 2**53)
@@ -76,7 +79,8 @@ def label_reason(name: str, values: Floats) -> str | None:
 
 
 def is_named_id(name: str) -> bool:
-    return _words(name).rpartition(" ")[2] == "id"
+    """Whether the name leaves little doubt, even if values repeat."""
+    return _words(name).rpartition(" ")[2] in ("id", "sku", "zip", "zipcode", "postcode", "phone")
 
 
 class Finder:

@@ -28,7 +28,7 @@ class Source:
         self._file = file
         self._workspace = workspace
         self._seekable = seekable
-        self._kept: bytes | memoryview = b""
+        self._kept: bytearray | memoryview = bytearray()
 
     @classmethod
     def open(cls, path: str | None, workspace: Workspace) -> "Source":
@@ -62,7 +62,7 @@ class Source:
 
     def keep(self) -> None:
         """Take in the rest of a pipe, so that all of it can be read again."""
-        if not self._seekable and isinstance(self._kept, bytes):
+        if not self._seekable and isinstance(self._kept, bytearray):
             cursor = _Cursor(self, peek=False)
             self._kept = self._spool(iter(lambda: cursor.read(PIECE_BYTES), b"")).data
 
@@ -77,7 +77,7 @@ class Source:
             self._file.seek(position)
             return self._file.read(size)
         kept = bytes(self._kept[position : position + size])
-        if len(kept) == size or not isinstance(self._kept, bytes):
+        if len(kept) == size or not isinstance(self._kept, bytearray):
             return kept
         fresh = self._file.read(size - len(kept))
         if peek:
@@ -113,14 +113,15 @@ def find_encoding(source: Source, asked: str | None) -> tuple[str, bool]:
         import charset_normalizer
 
         whole_lines = head[: head.rfind(b"\n") + big_endian] if len(head) == 1 << 16 else head
-        best = charset_normalizer.from_bytes(
+        readings = charset_normalizer.from_bytes(
             whole_lines, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1
-        ).best()
-        if best is None:
+        )
+        if not readings:
             raise DataError(
                 f"{source.name} is not UTF-8, UTF-16 or Windows text; name its --encoding"
             )
-        encoding = best.encoding
+        # Numbers give the library no language to rank by, and valid UTF-8 is no accident.
+        encoding = min(readings, key=lambda reading: reading.encoding != "utf_8").encoding
     encoding = codecs.lookup(encoding).name.removesuffix("-sig")
     if encoding in ("utf-16", "utf-32"):
         encoding += "-be" if big_endian else "-le"

@@ -40,6 +40,11 @@ class Records:
     first: Ints
     counts: Ints
 
+    def bounds(self, records: Ints | slice) -> tuple[Ints, Ints]:
+        """Where whole records start and end."""
+        first = self.first[records]
+        return self.starts[first], self.ends[first + self.counts[records] - 1]
+
 
 def count_lines(data: bytes) -> int:
     codes = np.frombuffer(data, np.uint8)
@@ -133,8 +138,8 @@ def split(chunk: Chunk, delimiter: str) -> Records:
     limits.enforce(int(counts.max(initial=0)), limits.COLUMNS, "columns")
     last, counts = last[counts > 0], counts[counts > 0]
     first = last + 1 - counts
-    filled = ends[last] > starts[first]
-    return Records(starts, ends, first[filled], counts[filled])
+    written = ends[last] > starts[first]
+    return Records(starts, ends, first[written], counts[written])
 
 
 def cell_texts(chunk: Chunk, records: Records, record: int) -> list[str]:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from clusterkit.arrays import Floats, cuts
 from clusterkit.errors import ClusterkitError, DataError
@@ -150,7 +150,7 @@ def frame_table(frame: "pd.DataFrame", workspace: Workspace) -> Table:
 
 class _MatrixBlock(_TypedBlock):
     def __init__(self, matrix: NDArray[Any], rows: slice) -> None:
-        kind = np.uint8 if matrix.dtype == bool else matrix.dtype.newbyteorder("=")
+        kind: DTypeLike = np.uint8 if matrix.dtype == bool else matrix.dtype.newbyteorder("=")
         if matrix.dtype.kind == "f" and matrix.dtype.itemsize != 4:
             kind = np.float64
         self._matrix = np.ascontiguousarray(matrix[rows], kind)

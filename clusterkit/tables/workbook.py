@@ -29,7 +29,8 @@ class WorkbookTable(DelimitedTable):
         with damaged(name, "a workbook"):
             book = CalamineWorkbook.from_filelike(io.BytesIO(content))
             sheets = [
-                book.get_sheet_by_name(n) for n in _names(name, book.sheet_names, options.sheet)
+                book.get_sheet_by_name(title, load_merged_cells=False)
+                for title in _names(name, book.sheet_names, options.sheet)
             ]
             sheet = max(sheets, key=_count_numbers)
             limits.enforce(sheet.width, limits.COLUMNS, "columns")
@@ -41,7 +42,7 @@ class WorkbookTable(DelimitedTable):
         if len(sheets) > 1:
             self.notes.insert(0, f'read sheet "{sheet.name}"; --sheet chooses another')
 
-    def place(self, line: int) -> str:
+    def _place(self, line: int) -> str:
         return f"row {bisect_right(self._last_lines, line - 1) + 1}"
 
 
