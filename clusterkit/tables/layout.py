@@ -158,7 +158,8 @@ class _Shape:
         if any(row.numeric) or len(row.cells) != len(header.cells):
             return False
         known = sum(bool(_UNIT_CELL.fullmatch(cell)) for cell in cells)
-        return 2 * known >= len(cells) or len({c for c in cells if re.search(r"\w", c)}) > 1
+        words = [cell for cell in cells if re.search(r"\w", cell)]
+        return 2 * known >= max(1, len(words)) or len(set(words)) > 1
 
     def _may_be_data(self, row: Row) -> bool:
         """Such a row is never skipped as a title: it is read, or it is an error."""

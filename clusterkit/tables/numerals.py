@@ -83,7 +83,7 @@ def _tidy(cells: arrow.Array) -> arrow.Array:
 
 def _parse(cells: arrow.Array) -> Floats:
     # Arrow words an error for every bad cell, so a look at the first few saves it the trouble.
-    arrow.cast(cells[:64], pa.float64())
+    arrow.cast(cells[:512], pa.float64())
     return arrow.to_numpy(arrow.cast(cells, pa.float64()))
 
 
@@ -109,7 +109,8 @@ class NumberReader:
         cells = self._with_points(cells)
         with suppress(pa.ArrowInvalid):
             return self.without_codes(_parse(cells))
-        cells = arrow.trim(cells)
+        if b" " in arrow.to_bytes(cells):
+            cells = arrow.trim(cells)
         with suppress(pa.ArrowInvalid):
             missing = arrow.is_in(cells, self._swapped_marks)
             return self.without_codes(_parse(arrow.blank_out(cells, missing)))

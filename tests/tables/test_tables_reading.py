@@ -68,6 +68,7 @@ SAME_TABLE = {
     "sep line": "sep=;\n" + CLEAN.replace(",", ";"),
     "empty rows": 'a,b\n\n1.5,2\n,\n  \n3,-4.25\n"",""\n5,6\n,\n\n',
     "units row": "a,b\n(kg),(cm)\n1.5,2\n3,-4.25\n5,6\n",
+    "units for some": "a,b\nkg,-\n1.5,2\n3,-4.25\n5,6\n",
     "group row": "n,size,\nname,a,b\nx,1.5,2\ny,3,-4.25\nz,5,6\n",
     "total row": "n,a,b\nx,1.5,2\ny,3,-4.25\nz,5,6\nTotal,9.5,3.75\n",
     "subtotal": "n,a,b\nx,1.5,2\nSubtotal,1.5,2\ny,3,-4.25\nz,5,6\n",
