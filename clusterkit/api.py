@@ -15,7 +15,7 @@ from clusterkit.errors import DataWarning, OptionError
 from clusterkit.events import Listener, ignore
 from clusterkit.fuzzy.memberships import Prototypes
 from clusterkit.hard import fit as hard
-from clusterkit.inputs import Columns, Input, as_input
+from clusterkit.inputs import Columns, Input, as_input, is_on_dask
 from clusterkit.model import Model
 from clusterkit.options import FcmOptions, KMeansOptions, PrepareOptions
 from clusterkit.results import FcmReplicate, FcmResult, KMeansResult
@@ -36,6 +36,7 @@ def kmeans(
     online_phase: bool = False,
     empty_action: str = KMeansOptions.empty_action,
     refine: bool = False,
+    silhouette: bool = False,
     weights: Any = None,
     standardize: bool = False,
     standardize_rows: bool = False,
@@ -58,13 +59,14 @@ def kmeans(
     with centres, k may be left out. `seed` is a number as in `rng(N)`, "random", or a stream from
     `rng`. `display` is "final", "iter" or "steps". The other keywords are the command's flags.
     """
-    options = KMeansOptions(distance, max_iter, online_phase, empty_action, refine)
+    options = KMeansOptions(distance, max_iter, online_phase, empty_action, refine, silhouette)
     preparation = PrepareOptions(standardize, standardize_rows, missing)
     stream, listen = rng(seed), listener(display)
+    k, replicates = checks.check_counts(k, "-k", replicates, start, checks.KMEANS_STARTS)
+    checks.refuse_on_dask(options.unmergeable() if is_on_dask(X) else None)
     source = as_input(X, weights, columns, exclude, threads, max_memory)
     start = starts.parse(start, checks.KMEANS_STARTS, source.names)
-    k, replicates = _counts(k, "-k", replicates, start)
-    hard.check_possible(source.rows, options)
+    k, replicates = _with_start(k, "-k", replicates, start)
     with one_blas_thread():
         data = prepare(source.rows, DISTANCES[options.distance], preparation)
         fit = hard.fit(data, k, start, replicates, options, stream, listen)
@@ -72,9 +74,13 @@ def kmeans(
     result = KMeansResult(model, source.rows, stream.seed)
     result.IDX, result.C = data.rows.gather(fit.numbers, 0), model.centres
     result.sumd = data.scaling.distances_out(fit.costs)
-    result.total = float(data.scaling.distances_out(fit.total))
+    result.objective = float(data.scaling.distances_out(fit.total))
     result.replicates, result.converged = fit.replicates, fit.converged
     result.iterations = fit.replicates[fit.chosen - 1].iterations
+    if silhouette:
+        from clusterkit.evaluate.silhouettes import of_labels
+
+        result.silhouettes = of_labels(data, result.IDX, options.distance)
     _warn_if_unprintable(result.total)
     return result
 
@@ -118,13 +124,13 @@ def fcm(
     options = FcmOptions(distance, exponent, max_iter, min_improvement, cluster_volume, min_membership)
     preparation = PrepareOptions(standardize, standardize_rows, missing)
     stream, listen = rng(seed), listener(display)
+    counts, is_auto = checks.fcm_counts(c), checks.is_auto(c)
+    c, replicates = checks.check_counts(counts and counts[0], "-c", replicates, start, checks.FCM_STARTS)
     source = as_input(X, weights, columns, exclude, threads, max_memory)
     start = None if start is None else starts.parse(start, checks.FCM_STARTS, source.names)
-    is_auto = isinstance(c, str) and c.lower() == "auto"
-    counts = None if c is None else checks.cluster_counts(checks.AUTO_COUNTS if is_auto else c, "-c")
     if counts and len(counts) > 1 and isinstance(start, np.ndarray):
         raise OptionError("--start with centres fixes the number of clusters; leave out -c")
-    c, replicates = _counts(counts[0] if counts else None, "-c", replicates, start)
+    c, replicates = _with_start(c, "-c", replicates, start)
     validity = None
     with one_blas_thread():
         data = prepare(source.rows, SQEUCLIDEAN, preparation)
@@ -143,7 +149,7 @@ def fcm(
     result.center, result.covariances = model.centres, model.covariances
     result.obj_fcn, result.exponent = np.array(fit.run.objectives), fit.run.exponent
     result.iterations, result.converged = len(result.obj_fcn), fit.run.converged
-    result.validity = validity
+    result.objective, result.validity = fit.run.objectives[-1], validity
     result.replicates = [
         FcmReplicate(len(run.objectives), run.objectives[-1], run.converged) for run in fit.replicates
     ]
@@ -161,17 +167,13 @@ def listener(display: Display) -> Listener:
     return listener_for(display.lower(), print)
 
 
-def _counts(count: Any, flag: str, replicates: int | None, start: str | Floats | None) -> tuple[int, int]:
+def _with_start(count: Any, flag: str, replicates: int | None, start: str | Floats | None) -> tuple[int, int]:
     """The numbers of clusters and of replicates, which centres given as a start also fix."""
-    count = None if count is None else checks.cluster_count(count, flag)
-    replicates = None if replicates is None else checks.whole(replicates, "--replicates")
     if not isinstance(start, np.ndarray):
-        if count is None:
-            raise OptionError(f"give the number of clusters with {flag}, or centres with --start")
         return count, replicates or 1
     pages, centres = start.shape[:2]
     if count not in (None, centres):
-        raise OptionError(f"--start has {centres} centre(s) but {flag} is {count}")
+        raise OptionError(f"--start has {centres} centre(s) but {flag} is {count}; a semicolon ends each centre")
     if replicates not in (None, pages):
         raise OptionError(f"--start has {pages} set(s) of centres but --replicates is {replicates}")
     return checks.cluster_count(centres, flag), pages

@@ -12,6 +12,7 @@ from clusterkit.distances import Distance, Geometry, medians
 from clusterkit.errors import DataError, DataWarning, OptionError, RowError
 from clusterkit.options import PrepareOptions
 from clusterkit.rows.base import Rows, Span
+from clusterkit.rows.local import local
 from clusterkit.scaling import Scaling
 from clusterkit.survey import Extent
 
@@ -131,7 +132,7 @@ def _fill_values(raw: Rows, found: Extent, missing: str) -> Floats | None:
     if missing == "mean":
         return survey.mean_and_deviation(raw, found, whole_rows=False)[0]
     if missing == "median":
-        span = raw.whole("--missing median")
+        span = local(raw, "--missing median")
         return np.concatenate([_column_median(column, span.weights) for column in span.X.T])
     if found.incomplete == raw.n:
         raise DataError(

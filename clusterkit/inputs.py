@@ -36,6 +36,20 @@ def is_from(value: Any, package: str) -> bool:
     )
 
 
+def is_on_dask(X: Any) -> bool:
+    return is_from(X, "dask") and dask_client() is not None
+
+
+def dask_client() -> Any:
+    """The current `distributed.Client`, if there is one."""
+    if "distributed" not in sys.modules:
+        return None
+    try:
+        return sys.modules["distributed"].get_client()
+    except ValueError:
+        return None
+
+
 def as_input(
     X: Any,
     weights: Any = None,
@@ -50,21 +64,25 @@ def as_input(
         return X
     if isinstance(X, str | os.PathLike):
         raise DataError("X must be an array or a DataFrame, not a path; load the file first")
-    if is_from(X, "dask"):
-        from clusterkit.rows.dask_inputs import from_collection
-
-        return from_collection(X, weights, columns, exclude, exact)
     workspace, names = Workspace(byte_size(max_memory)), None
-    weight_column = weights if isinstance(weights, str) else None
-    if is_from(X, "pandas") and X.ndim == 2:
-        from clusterkit.tables import ColumnRequest, frame_features
+    weight_column, request = weights if isinstance(weights, str) else None, None
+    is_lazy = is_from(X, "dask")
+    if (is_lazy or is_from(X, "pandas")) and hasattr(X, "columns"):
+        from clusterkit.tables import ColumnRequest
 
         request = ColumnRequest(columns, exclude, weight_column, exact=exact)
+    elif weight_column or columns is not None or exclude is not None:
+        raise OptionError("columns, exclude and named weights need a DataFrame; slice an array")
+    if is_lazy:
+        from clusterkit.rows.dask_inputs import from_collection
+
+        return from_collection(X, weights, request, threads, workspace)
+    if request:
+        from clusterkit.tables import frame_features
+
         features = frame_features(X, request, workspace)
         X, names = features.values, list(features.names)
         weights = features.weights if weight_column else weights
-    elif weight_column or columns is not None or exclude is not None:
-        raise OptionError("columns, exclude and named weights need a DataFrame; slice an array")
     return local_input(as_matrix(X, workspace), weights, names, threads, workspace)
 
 

@@ -18,7 +18,7 @@ from clusterkit.hard.sums import SumGrid
 from clusterkit.inputs import as_input
 from clusterkit.products import distance_table
 from clusterkit.rows.base import Rows
-from clusterkit.rows.local import one_blas_thread
+from clusterkit.rows.local import LocalRows, one_blas_thread
 from clusterkit.scaling import Scaling
 from clusterkit.survey import Extent
 
@@ -68,12 +68,12 @@ class Model:
         unless the model fills gaps.
         """
         rows, found = self._checked(X, threads)
-        return self._labels(rows, found) if self.exponent is None else self.table(rows, "U").T
+        return self.nearest(rows, found) if self.exponent is None else self.table(rows, "U").T
 
     def assign(self, X: Any, *, threads: int | None = None) -> Any:
         """Each new row's cluster, from 1, for either method."""
         rows, found = self._checked(X, threads)
-        return self._labels(rows, found) if self.exponent is None else rows.tabulate(self.strongest)
+        return self.nearest(rows, found) if self.exponent is None else rows.tabulate(self.strongest)
 
     def _checked(self, X: Any, threads: int | None) -> tuple[Rows, Extent]:
         rows = as_input(X, threads=threads, exact=tuple(self.columns)).rows
@@ -97,7 +97,8 @@ class Model:
                 stacklevel=2,
             )
 
-    def _labels(self, rows: Rows, found: Extent) -> Any:
+    def nearest(self, rows: Rows, found: Extent) -> Any:
+        """Each row's nearest centre, from 1."""
         if found.incomplete == rows.n and self.scaling.fill is None:
             return rows.tabulate(lambda X: np.zeros(len(X), np.int64))
         data = scaled(rows, found, self.scaling)
@@ -109,7 +110,7 @@ class Model:
 
     def table(self, rows: Rows, name: str) -> Any:
         """All of D or U, with a line per row."""
-        if rows.is_local:
+        if isinstance(rows, LocalRows):
             cells = rows.n * len(self.prototypes.centres)
             limits.enforce(cells, limits.MATRIX_CELLS, f"cells of {name}", f"--emit {name} streams it")
         return rows.tabulate(self.distances if name == "D" else self.memberships)

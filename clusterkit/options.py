@@ -76,6 +76,32 @@ def cluster_counts(value: Any, flag: str) -> list[int]:
     return sorted(set(counts))
 
 
+def fcm_counts(value: Any) -> list[int] | None:
+    """The counts that `-c` asks fcm to choose among."""
+    return None if value is None else cluster_counts(AUTO_COUNTS if is_auto(value) else value, "-c")
+
+
+def is_auto(value: Any) -> bool:
+    return isinstance(value, str) and value.lower() == "auto"
+
+
+def check_counts(
+    count: Any, flag: str, replicates: Any, start: Any, rules: tuple[str, ...]
+) -> tuple[int | None, int | None]:
+    """The numbers of clusters and replicates, if given. Only centres can stand in for the first."""
+    if count is None and (start is None or (isinstance(start, str) and start.lower() in rules)):
+        raise OptionError(f"give the number of clusters with {flag}, or centres with --start")
+    return (
+        None if count is None else cluster_count(count, flag),
+        None if replicates is None else whole(replicates, "--replicates"),
+    )
+
+
+def refuse_on_dask(work: str | None) -> None:
+    if work:
+        raise OptionError(f"{work} needs all the rows on one machine, so it cannot run on Dask")
+
+
 def _colon_range(text: str, flag: str) -> range:
     parts = text.split(":")
     if len(parts) > 3 or not all(part.strip().isdecimal() for part in parts):
@@ -84,6 +110,14 @@ def _colon_range(text: str, flag: str) -> range:
     if ends[-1] < ends[0]:
         raise OptionError(f"{flag} {text} runs backwards; write {ends[-1]}:{ends[0]}")
     return range(ends[0], ends[-1] + 1, ends[1] if len(ends) == 3 else 1)
+
+
+def criteria(method: str, criterion: str | None) -> tuple[str, tuple[str, ...]]:
+    """The method, and the names of the criteria to compute."""
+    method = choice(method, tuple(CRITERIA), "--method")
+    names = CRITERIA[method]
+    name = choice(criterion or names[0], (*names, "all"), f"--criterion for --method {method}")
+    return method, names if name == "all" else (name,)
 
 
 def byte_size(value: int | str | None) -> int | None:
@@ -99,7 +133,7 @@ def byte_size(value: int | str | None) -> int | None:
     return int(float(match[1]) * (1024 if match[3] else 1000) ** power)
 
 
-def thread_count(value: int | None) -> int:
+def thread_count(value: int | str | None) -> int:
     if value is not None:
         return whole(value, "--threads")
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -122,12 +156,21 @@ class KMeansOptions:
     online_phase: bool = False
     empty_action: str = "singleton"
     refine: bool = False
+    silhouette: bool = False
 
     def __post_init__(self) -> None:
         self.distance = choice(self.distance, DISTANCES, "--distance")
         self.empty_action = choice(self.empty_action, EMPTY_ACTIONS, "--empty-action")
         if self.max_iter is not None:
             self.max_iter = whole(self.max_iter, "--max-iter")
+
+    def unmergeable(self) -> str | None:
+        """What, if anything, cannot be put together from several machines' shares."""
+        if self.distance == "cityblock":
+            return "cityblock distance, whose centres are medians,"
+        if self.online_phase or self.refine:
+            return f"{'--refine' if self.refine else '--online-phase'}, which moves one row at a time,"
+        return "--silhouette" if self.silhouette else None
 
 
 @dataclass
@@ -142,7 +185,7 @@ class FcmOptions:
 
     def __post_init__(self) -> None:
         self.distance = choice(self.distance, NORMS, "--distance")
-        if str(self.exponent).lower() == "auto":
+        if is_auto(self.exponent):
             self.exponent = "auto"
         elif self.exponent is not None:
             self.exponent = number(self.exponent, "--exponent")

@@ -13,6 +13,11 @@ _CANCELLED = 1e-5
 _WORTH_A_PRODUCT = 1 << 18
 
 
+def middle(points: Floats) -> Floats:
+    """An origin near most of the points, even when some are far outliers. NaN rows do not count."""
+    return np.sort(points, axis=0)[np.count_nonzero(~np.isnan(points[:, 0])) // 2]
+
+
 def lift(X: Floats, origin: Floats, out: Floats | None = None) -> Floats:
     """(p + 2, n): the columns of X - origin, then ones, then each row's squared length."""
     n, p = X.shape
@@ -55,7 +60,7 @@ def distance_table(distance: Distance, X: Floats, anchors: Floats) -> Floats:
     is_small = X.size * len(anchors) < _WORTH_A_PRODUCT
     if is_small or distance.geometry is Geometry.ABSOLUTE or np.isnan(anchors).any():
         return distance.between(X, anchors)
-    origin = anchors.mean(axis=0)
+    origin = middle(anchors)
     table, _ = Targets(anchors, origin).squared(X, lift(X, origin))
     factor = distance.factor(X.shape[1])
     return table if factor == 1 else np.multiply(table, factor, out=table)

@@ -1,12 +1,10 @@
 """What `kmeans` and `fcm` return. Each unpacks in MATLAB's order."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
-
-import numpy as np
 
 from clusterkit.arrays import Floats
 from clusterkit.errors import DataError
@@ -15,11 +13,24 @@ from clusterkit.model import Model
 from clusterkit.rows.base import Rows
 
 
+@dataclass(frozen=True)
+class FcmReplicate:
+    iterations: int
+    objective: float
+    converged: bool
+
+
 class Result:
     outputs: ClassVar[tuple[str, ...]]
+    centres_name: ClassVar[str]
     IDX: Any
     iterations: int
     converged: bool
+    # The k-means total or the last FCM objective.
+    objective: float
+    replicates: Sequence[Replicate | FcmReplicate]
+    # Each row's silhouette value, if it was asked for.
+    silhouettes: Floats | None = None
 
     def __init__(self, model: Model, rows: Rows, seed: int) -> None:
         self.model, self.seed = model, seed
@@ -67,10 +78,14 @@ class KMeansResult(Result):
     """Unpacks as IDX (n,), C (k, p), sumd (k,) and D (n, k)."""
 
     outputs = ("IDX", "C", "sumd", "D")
+    centres_name = "C"
     C: Floats
     sumd: Floats
-    total: float
     replicates: list[Replicate]
+
+    @property
+    def total(self) -> float:
+        return self.objective
 
     @cached_property
     def D(self) -> Any:
@@ -83,17 +98,11 @@ class KMeansResult(Result):
         )
 
 
-@dataclass(frozen=True)
-class FcmReplicate:
-    iterations: int
-    objective: float
-    converged: bool
-
-
 class FcmResult(Result):
     """Unpacks as center (c, p), U (c, n) and obj_fcn (iterations,)."""
 
     outputs = ("center", "U", "obj_fcn")
+    centres_name = "center"
     center: Floats
     obj_fcn: Floats
     exponent: float
@@ -110,10 +119,6 @@ class FcmResult(Result):
     def IDX(self) -> Any:  # type: ignore[override]
         """The cluster of each row's highest membership, from 1."""
         return self.rows.tabulate(self.model.strongest)
-
-    @property
-    def objective(self) -> float:
-        return float(np.asarray(self.obj_fcn)[-1])
 
     def __repr__(self) -> str:
         return (

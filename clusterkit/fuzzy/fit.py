@@ -52,6 +52,13 @@ def exponent_for(options: FcmOptions, n: int, p: int) -> float:
     return float(options.exponent or DEFAULT_EXPONENT)
 
 
+def lowered_warning(exponent: float) -> RemedyWarning:
+    return RemedyWarning(
+        f"Centres coincide at exponent {DEFAULT_EXPONENT:g}, so exponent {exponent:g} was used. "
+        f"--exponent {DEFAULT_EXPONENT:g} keeps the default."
+    )
+
+
 class Fitter:
     def __init__(self, data: Dataset, c: int, options: FcmOptions, stream: Stream, listen: Listener) -> None:
         data.require_rows_for(c)
@@ -153,12 +160,8 @@ class Fitter:
         for exponent in LOWER_EXPONENTS:
             run = self._run(self._spare_start[1], exponent)
             if not self._coincide(run.prototypes):
-                message = (
-                    f"Centres coincide at exponent {self.exponent:g}, so exponent {exponent:g} was "
-                    f"used. --exponent {self.exponent:g} keeps the default."
-                )
                 result.run, result.coincide = run, False
-                result.warnings = [RemedyWarning(message)]
+                result.warnings = [lowered_warning(exponent)]
                 return
 
     def _coincide(self, prototypes: Prototypes) -> bool:

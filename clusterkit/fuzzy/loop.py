@@ -13,6 +13,7 @@ from clusterkit.fuzzy.memberships import Prototypes
 from clusterkit.fuzzy.norms import Euclidean, Objective
 from clusterkit.fuzzy.sheet import Moments, RandomMemberships, Sheet, Source
 from clusterkit.options import SAFETY_ITERATIONS, FcmOptions
+from clusterkit.products import middle
 from clusterkit.stream import Stream
 
 _MATLAB_ITERATIONS = 100
@@ -39,9 +40,7 @@ class Passes:
 
     def __init__(self, data: Dataset, clusters: int) -> None:
         self.data, self.clusters = data, clusters
-        # A median is near most rows even when a few are far outliers.
-        sample = data.rows.take(np.linspace(0, data.rows.n - 1, 63).astype(np.int64))
-        self.origin = Prototypes(sample).middle()
+        self.origin = middle(data.rows.sample(0))
         self.sheets = data.rows.spans.spawn(Sheet, self.origin, clusters)
 
     def random_start(self, stream: Stream) -> RandomMemberships:

@@ -49,13 +49,10 @@ class Prototypes:
         self.centres, self.covariances = centres, covariances
         self.transforms, self.log_offsets = transforms, log_offsets
 
-    def middle(self) -> Floats:
-        return np.sort(self.centres, axis=0)[len(self.centres) // 2]
-
     def squared(self, X: Floats) -> Floats:
         """Squared distances in each cluster's own norm, before any exponential."""
         if self.transforms is None:
-            origin = self.middle()
+            origin = products.middle(self.centres)
             return products.Targets(self.centres, origin).squared(X, products.lift(X, origin))[0]
         columns = np.ascontiguousarray(X.T)
         table = np.empty((len(self.centres), len(X)))

@@ -57,6 +57,8 @@ class Moments:
 
 
 class Sheet:
+    is_stateless = True
+
     def __init__(self, span: Span, origin: Floats, clusters: int) -> None:
         self.span, self.origin = span, origin
         n, p = span.X.shape

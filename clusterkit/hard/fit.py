@@ -16,7 +16,7 @@ from clusterkit.hard import batch
 from clusterkit.hard.assignment import Assignment
 from clusterkit.hard.partition import Partition
 from clusterkit.options import SAFETY_ITERATIONS, KMeansOptions
-from clusterkit.rows.base import Crew, Rows, Span
+from clusterkit.rows.base import Crew, Span
 from clusterkit.stream import Stream
 from clusterkit.survey import unchanged
 
@@ -45,15 +45,6 @@ class HardFit:
         return float(self.costs.sum())
 
 
-def check_possible(rows: Rows, options: KMeansOptions) -> None:
-    """Refuse, before any work, what cannot be merged across machines."""
-    if options.distance == "cityblock":
-        rows.whole("cityblock distance, whose centres are medians,")
-    if options.online_phase or options.refine:
-        flag = "--refine" if options.refine else "--online-phase"
-        rows.whole(f"{flag}, which moves one row at a time,")
-
-
 def fit(
     data: Dataset,
     k: int,
@@ -65,6 +56,8 @@ def fit(
 ) -> HardFit:
     """`start` is a rule's name, or (replicates, k, p) centres in the data's own units."""
     data.require_rows_for(k)
+    if not isinstance(start, str):
+        start = np.array([starts.in_working_units(data, centres) for centres in start])
     max_iter = options.max_iter or SAFETY_ITERATIONS
     partition = Partition(data, k, replicates + 20 * options.refine, max_iter, listen)
     if options.online_phase or options.refine:
@@ -83,10 +76,7 @@ def fit(
         return float(data.scaling.distances_out(costs.sum()))
 
     for number in range(1, replicates + 1):
-        if isinstance(start, str):
-            centres = _DRAWERS[start](data, k, stream, listen)
-        else:
-            centres = starts.in_working_units(data, start[number - 1])
+        centres = _DRAWERS[start](data, k, stream, listen) if isinstance(start, str) else start[number - 1]
         partition.start(centres)
         shown = partial(data.scaling.centres_out, centres)
         listen(RunStarted("kmeans", options.distance, number, replicates, shown, partition.preview))

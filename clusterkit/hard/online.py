@@ -12,6 +12,7 @@ from clusterkit.events import Listener
 from clusterkit.hard import moves
 from clusterkit.hard.batch import Descent, announce
 from clusterkit.hard.partition import Partition
+from clusterkit.rows.local import local
 
 # Python's time for one difference in `moves`, times the sweeps that a run tends to take.
 _SECONDS_PER_CELL = 4e-7 * 3
@@ -22,7 +23,7 @@ class Mover:
 
     def __init__(self, partition: Partition) -> None:
         self.partition = partition
-        self.span = partition.data.rows.whole()
+        self.span = local(partition.data.rows).whole()
 
     def loops(self, sweeps: float, listen: Listener) -> Any:
         cells = len(self.span.X) * len(self.partition.centres) * (self.span.X.shape[1] + 4)

@@ -8,7 +8,7 @@ from clusterkit.distances import medians
 from clusterkit.events import Listener, Preview
 from clusterkit.hard.assignment import Assignment, assignments
 from clusterkit.hard.sums import SumGrid
-from clusterkit.rows.local import LocalRows
+from clusterkit.rows.local import local
 
 _MEDIAN_CELLS = 1 << 20
 
@@ -67,9 +67,9 @@ class Partition:
         return float(self.costs().sum())
 
     def labels(self) -> Ints:
-        """A copy of all the labels, for work that `Rows.whole` has allowed."""
+        """A copy of all the labels, for work on one machine."""
         pieces = self.members.map(lambda members: members.labels)
-        labels = self.data.rows.whole().workspace.empty((self.data.rows.n,), np.int32)
+        labels = local(self.data.rows).workspace.empty((self.data.rows.n,), np.int32)
         return np.concatenate(pieces, out=labels)
 
     def preview(self, count: int) -> Preview:
@@ -80,8 +80,7 @@ class Partition:
 
     def _medians(self) -> Floats:
         """Medians of the clusters whose members changed; the others keep theirs."""
-        rows, k = self.data.rows, len(self.centres)
-        assert isinstance(rows, LocalRows)
+        rows, k = local(self.data.rows), len(self.centres)
         labels, before = self.labels(), self._labels_at_medians
         self._labels_at_medians = labels
         is_stale = np.full(k, before is None)

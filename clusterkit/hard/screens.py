@@ -36,9 +36,7 @@ class Screen:
     def restart(self, members: "Assignment", anchors: Floats) -> None:
         self.leads.fill(0)
         self.anchors = anchors
-        # The median is near most rows even when some centres are far outliers.
-        live = np.count_nonzero(~np.isnan(anchors[:, 0]))
-        self.origin = np.sort(anchors, axis=0)[live // 2]
+        self.origin = products.middle(anchors)
 
     def forget(self, rows: Ints) -> None:
         """These rows were moved by another hand, so their leads mean nothing."""

@@ -8,7 +8,7 @@ order, so the number of threads cannot change a result.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,6 +27,8 @@ class Span:
     first: int  # number of rows in earlier spans
     block_rows: int
     workspace: Workspace
+    # No call changes a span, so none need be made again if a worker is lost.
+    is_stateless: ClassVar = True
 
     def blocks(self) -> Iterator[slice]:
         return cuts(len(self.X), self.block_rows)
@@ -51,7 +53,7 @@ class Crew(ABC, Generic[Member]):
 
     @abstractmethod
     def one(self, index: int, function: Callable[..., T], *args: Any) -> T:
-        """The same for a single member."""
+        """The same for a single member, which the call must not change."""
 
     @abstractmethod
     def spawn(self, function: Callable[..., T], *args: Any) -> "Crew[T]":
@@ -71,16 +73,11 @@ class Rows(ABC):
     n: int
     p: int
     weighted: bool
-    is_local: bool
     spans: Crew[Span]
 
     @abstractmethod
     def rewritten(self, rewrite: Rewrite, keep: Keep | None = None) -> "Rows":
         """New rows of the same width: those that `keep` marks, passed through `rewrite`."""
-
-    @abstractmethod
-    def whole(self, purpose: str = "this") -> Span:
-        """All rows as one span, for work that cannot be merged; `purpose` names it if refused."""
 
     @abstractmethod
     def gather(self, pieces: Crew[Any], fill: float) -> Any:
@@ -104,6 +101,14 @@ class Rows(ABC):
         for slots, values in self.spans.map(_own_rows, positions):
             taken[slots] = values
         return taken
+
+    def sample(self, cells: int) -> Floats:
+        """The complete rows among some that make up about `cells` numbers."""
+        size = min(self.n, max(200, cells // self.p))
+        # Steps of the golden ratio spread evenly without falling in with any period in the rows.
+        spread_out = (np.arange(size) * 0.6180339887498949 % 1 * self.n).astype(np.int64)
+        sample = self.take(np.arange(size) if size == self.n else spread_out)
+        return sample[~np.isnan(sample).any(axis=1)]
 
 
 def _own_rows(span: Span, positions: Ints) -> tuple[Ints, Floats]:

@@ -5,13 +5,14 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from clusterkit.arrays import Flags, Floats, cuts
 from clusterkit.memory import Workspace
+from clusterkit.options import refuse_on_dask
 from clusterkit.rows.base import Crew, Keep, Member, Rewrite, Rows, Span, T, copy_rows, with_gaps
 
 if TYPE_CHECKING:
@@ -91,7 +92,6 @@ class LocalCrew(Crew[Member]):
 
 class LocalRows(Rows):
     spans: LocalCrew[Span]
-    is_local = True
 
     def __init__(
         self,
@@ -153,7 +153,7 @@ class LocalRows(Rows):
         self.threads.map(fill, range(len(spans)))
         return new
 
-    def whole(self, purpose: str = "this") -> Span:
+    def whole(self) -> Span:
         return self._span(0, self.n)
 
     def gather(self, pieces: Crew[Any], fill: float) -> Any:
@@ -177,3 +177,9 @@ class LocalRows(Rows):
         with one_blas_thread():
             self.threads.map(fill, list(cuts(self.n, step)))
         return table
+
+
+def local(rows: Rows, purpose: str = "this") -> LocalRows:
+    """For work that cannot be merged across machines; `purpose` names it if it is refused."""
+    refuse_on_dask(None if isinstance(rows, LocalRows) else purpose)
+    return cast(LocalRows, rows)

@@ -48,6 +48,7 @@ class Table(ABC):
         self.reader = NumberReader()
         self.unusable: dict[int, str] = {}  # columns whose type rules them out, and why
         self.rows: int | None = None  # known once loaded
+        self.on_rows: Callable[[int], None] = lambda rows: None  # told how many are read so far
         self._workspace = workspace
         self._streaming: tuple[int, Block] | None = None
 
@@ -66,6 +67,10 @@ class Table(ABC):
     @abstractmethod
     def blocks(self) -> Iterator[Callable[[], Block]]:
         """The rows from the top. Each block is made by a call, which any thread may make."""
+
+    def has_rows(self) -> bool:
+        self.keep()
+        return any(make().rows for make in self.blocks())
 
     def load(self, request: ColumnRequest | None = None) -> Features:
         self.keep()
@@ -120,6 +125,7 @@ class Table(ABC):
                 del self.notes[_MOST_NOTES - 1 : -1]
             if scanned.block.rows:
                 choice.survey.add(scanned)
+                self.on_rows(choice.survey.rows)
                 yield scanned
 
     def _mapped(self, used: list[int]) -> Floats | None:

@@ -1,0 +1,67 @@
+"""Standard error: the report, warnings and the progress bar."""
+
+import sys
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from clusterkit.errors import ClusterkitWarning
+from clusterkit.events import Event, Listener, ignore
+from clusterkit.report.display import listener_for
+from clusterkit.report.progress import ProgressBar
+from clusterkit.report.text import printable
+
+
+class Console:
+    """Holds lines back until work is under way, so that bad input gets its one line alone."""
+
+    def __init__(self, level: str) -> None:
+        self.is_quiet = level == "off"
+        self._bar = ProgressBar()
+        self._held: list[str] | None = []
+        self._warned: set[str] = set()
+        self.listeners: list[Listener] = [] if self.is_quiet else [listener_for(level, self.write)]
+        self.progress: Listener = self._bar if not self.is_quiet and sys.stderr.isatty() else ignore
+        self.listeners.append(self.progress)
+
+    def __call__(self, event: Event) -> None:
+        self.release()
+        for listener in self.listeners:
+            listener(event)
+
+    def write(self, text: str) -> None:
+        if self._held is None:
+            self._bar.write(text)
+        else:
+            self._held.append(text)
+
+    def report(self, lines: Iterable[str]) -> None:
+        """`lines` should be lazy, so that a quiet run does not work them out."""
+        for line in () if self.is_quiet else lines:
+            self.write(line)
+
+    def release(self) -> None:
+        held, self._held = self._held, None
+        for line in held or ():
+            self.write(line)
+
+    def end_bar(self) -> None:
+        self.release()
+        self._bar.close()
+
+    def _warn(self, message: Warning | str, *_: Any, **__: Any) -> None:
+        if str(message) not in self._warned:
+            self._warned.add(str(message))
+            self.write(f"Warning: {printable(str(message))}")
+
+    @contextmanager
+    def active(self) -> Iterator["Console"]:
+        with warnings.catch_warnings():
+            warnings.simplefilter("always", ClusterkitWarning)
+            warnings.showwarning = self._warn
+            try:
+                yield self
+                self.release()
+            finally:
+                self._bar.close()

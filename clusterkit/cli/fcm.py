@@ -1,0 +1,51 @@
+from dataclasses import asdict, fields
+from functools import partial
+from typing import Any
+
+import click
+
+from clusterkit import options
+from clusterkit.cli import flags
+from clusterkit.cli.flags import flag, one_of
+
+
+@click.command("fcm", cls=flags.Command, short_help="Fuzzy c-means, as MATLAB's fcm.")
+@flags.source
+@flags.section(
+    "Clustering",
+    flag("-c", "c", value="C", help="The number of clusters; auto or a range such as 2:8 chooses."),
+    flags.exponent,
+    one_of("--distance", options.NORMS, "The norm"),
+    flag("--cluster-volume", value="X", default="1", help="For mahalanobis (default: 1)."),
+    flag(
+        "--start",
+        value="START",
+        help="random (MATLAB's), plus, a file of centres, or '2,1;2,3'. "
+        "Default: random, then plus if that ends badly.",
+    ),
+    flags.replicates,
+    flags.max_iter,
+    flags.min_improvement,
+    flags.min_membership,
+)
+@flags.reading
+@flags.preparing
+@flags.fit_writing("center", "U", "obj_fcn")
+@flags.running(flags.seed, flags.scheduler)
+def command(**given: Any) -> None:
+    """\b
+    clusterkit fcm iris.csv -c 4 --exponent 2
+    clusterkit fcm genes.tsv -c 2:12 --standardize-rows --exponent auto --min-membership 0.5
+    cat data.csv | clusterkit fcm -c 3 --emit U
+
+    Give each row of INPUT (or standard input) a membership in each of C clusters.
+    """
+    from clusterkit.api import fcm
+    from clusterkit.cli.fitting import run_fit
+
+    typed = {field.name: given[field.name] for field in fields(options.FcmOptions)}
+    checked = options.FcmOptions(**{name: value for name, value in typed.items() if value is not None})
+    counts = options.fcm_counts(given["c"])
+    options.check_counts(counts and counts[0], "-c", given["replicates"], given["start"], options.FCM_STARTS)
+    own = {name: given[name] for name in ("c", "start", "replicates")}
+    run_fit(given, partial(fcm, **own, **asdict(checked)))

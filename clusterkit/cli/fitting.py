@@ -1,0 +1,77 @@
+"""The course of `kmeans` and `fcm`: check every destination, read, fit, report, write."""
+
+from collections.abc import Callable, Iterator
+
+from clusterkit.cli.job import Flags, Job
+from clusterkit.errors import OptionError
+from clusterkit.inputs import Input
+from clusterkit.model_file import write_model
+from clusterkit.options import is_auto
+from clusterkit.report import summary
+from clusterkit.report.hints import column_hints
+from clusterkit.report.outputs import Archive, results_of, write_output
+from clusterkit.results import FcmResult, KMeansResult, Result
+from clusterkit.tables import Destination, Features, write_rows
+
+# The library's function, with the command's own flags already given.
+Fit = Callable[..., KMeansResult | FcmResult]
+
+
+def run_fit(flags: Flags, fit: Fit) -> None:
+    job = Job(flags)
+    model_file = flags["save_model"] and Destination(flags["save_model"])
+    if flags["scheduler"]:
+        from clusterkit.cli.remote import fit_on_dask
+
+        fit_on_dask(job, fit, model_file)
+        return
+    destination = job.destination()
+    archive = flags["save"] and Archive(flags["save"])
+    plot = None
+    if flags["plot"]:
+        from clusterkit.cli.plotting import FitPlot
+
+        plot = FitPlot(job)
+    elif flags["plot_kind"] or flags["plot_columns"]:
+        raise OptionError("--plot-kind and --plot-columns need --plot FILE")
+    with job.loaded() as (table, features, source):
+        if plot:
+            plot.choose_columns(table, features)
+        result = fit(source, **job.shared_keywords())
+        job.console.end_bar()
+        job.console.report(fit_report(result, source, flags))
+        job.console.report(_truth_report(result, features, flags["truth"]))
+        # Files come first, since a reader that closes the pipe ends the command.
+        if model_file:
+            write_model(result.model, model_file)
+        if archive:
+            archive.write(result)
+        if plot:
+            plot.draw(result, source)
+        if job.is_report_only:
+            job.explain_missing_rows("the labelled rows")
+            return
+        with destination.open() as sink:
+            if job.emit == "rows":
+                write_rows(table, results_of(result, "rows"), sink, job.header)
+            else:
+                write_output(result, job.emit, sink, job.header)
+
+
+def fit_report(result: KMeansResult | FcmResult, source: Input, flags: Flags) -> Iterator[str]:
+    if isinstance(result, FcmResult):
+        yield from summary.validity_report(result)
+        if is_auto(flags["exponent"]):
+            yield f"Exponent {result.exponent:.4g}, estimated from the numbers of rows and columns."
+    yield from summary.clusters_report(result)
+    if isinstance(result, KMeansResult) and not (flags["refine"] or flags["scheduler"]):
+        yield from summary.replicates_hint(result)
+    yield from column_hints(source.rows, result.model)
+
+
+def _truth_report(result: Result, features: Features, column: str) -> Iterator[str]:
+    if features.truth is not None:
+        from clusterkit.evaluate.agreement import agreement
+
+        score = agreement(result.labels, len(result.model.centres), features.truth, len(features.truth_names))
+        yield from summary.truth_report(score, column, features.truth_names)

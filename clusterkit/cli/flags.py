@@ -1,0 +1,134 @@
+"""Flags that several commands share. Their defaults and checks live in `clusterkit.options`."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from clusterkit import options
+
+Decorator = Callable[[Any], Any]
+PLOT_KINDS = ("clusters", "silhouette", "profiles", "path")
+
+
+class Flag(click.Option):
+    section: str | None = None
+
+
+class Command(click.Command):
+    """Lists its flags by section."""
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {}
+        for parameter in self.get_params(ctx):
+            if isinstance(parameter, click.Option) and (record := parameter.get_help_record(ctx)):
+                sections.setdefault(getattr(parameter, "section", "Running"), []).append(record)
+        for title, records in sections.items():
+            with formatter.section(title):
+                formatter.write_dl(records, col_max=26)
+
+
+def section(title: str, *flags: Decorator) -> Decorator:
+    def add(function: Any) -> Any:
+        for add_flag in reversed(flags):
+            add_flag(function).__click_params__[-1].section = title
+        return function
+
+    return add
+
+
+def flag(*names: str, value: str | None = None, help: str, **settings: Any) -> Decorator:
+    """`value` names the flag's argument. Without one, it is a switch."""
+    settings = {"metavar": value, **settings} if value else {"is_flag": True, **settings}
+    return click.option(*names, cls=Flag, help=help, **settings)
+
+
+def one_of(name: str, words: tuple[str, ...], help: str, **settings: Any) -> Decorator:
+    """A flag that takes one of `words`, in any case. The first is the default."""
+
+    def check(context: click.Context, parameter: click.Parameter, typed: str | None) -> str | None:
+        return None if typed is None else options.choice(typed, words, name)
+
+    settings = {"default": words[0], "callback": check, **settings}
+    listed = ", ".join([f"{words[0]} (default)", *words[1:]])
+    return flag(name, value="NAME", help=f"{help}: {listed}.", **settings)
+
+
+source = click.argument("source", metavar="[INPUT]", required=False)
+replicates = flag("--replicates", value="N", help="Fit from N starts and keep the best.")
+max_iter = flag("--max-iter", value="N", help="Stop after N iterations (default: when converged).")
+exponent = flag("--exponent", value="M", help="Fuzziness, above 1, or auto (default: 2).")
+min_improvement = flag(
+    "--min-improvement",
+    value="X",
+    default=options.FcmOptions.min_improvement,
+    help="Stop when the objective changes by less (default: 1e-5).",
+)
+min_membership = flag("--min-membership", value="P", help="Leave `cluster` empty if no membership reaches P.")
+
+_file = (
+    flag("--header/--no-header", default=None, help="Whether the first row holds names."),
+    flag("--delimiter", value="CHAR", help="A character, tab or space."),
+    flag("--decimal", value="CHAR", help="The decimal mark: . or ,"),
+    flag("--encoding", value="NAME", help="Such as utf-8, cp1252 or shift_jis."),
+    flag("--skip-rows", value="N", type=int, help="Lines to skip at the top."),
+    flag("--na", value="TEXT", multiple=True, help="One more mark for a missing value."),
+    flag("--sheet", value="NAME", help="The sheet of a workbook."),
+    flag("--variable", value="NAME", help="The variable of a MAT-file."),
+)
+_READING = "Reading (worked out from the file unless given)"
+file_reading = section(_READING, *_file)
+reading = section(
+    _READING,
+    flag("--columns", value="LIST", help="Columns to cluster on: names, positions or ranges (a,b or 2-5)."),
+    flag("--exclude", value="LIST", help="Columns to leave out."),
+    *_file,
+)
+preparing = section(
+    "Preparing",
+    flag("--standardize", help="Turn each column into z-scores."),
+    flag("--standardize-rows", help="Turn each row into z-scores."),
+    one_of("--missing", options.MISSING, "Rows with gaps"),
+    flag("--weights", value="COLUMN", help="A column of row weights."),
+)
+
+output = (
+    flag("-o", "--output", value="FILE", help="Write here; .tsv, .parquet and .gz choose the format."),
+    flag("--no-output-header", help="Leave out the header line."),
+)
+plot = flag("--plot", value="FILE", help="Draw a plot: .png, .svg or .pdf.")
+plot_columns = flag("--plot-columns", value="LIST", help="Two or three columns to plot (default: principal components).")
+truth = flag("--truth", value="COLUMN", help="Known classes to score against; never a feature.")
+
+
+def emit(*words: str) -> Decorator:
+    return one_of("--emit", words, "What to write", default=None)
+
+
+def fit_writing(*emits: str) -> Decorator:
+    return section(
+        "Writing",
+        emit("rows", "idx", *emits, "json"),
+        *output,
+        flag("--save", value="PATH", help="Save every output: x.mat, x.json or a folder."),
+        flag("--save-model", value="FILE", help="Save a model for `clusterkit predict`."),
+        plot,
+        one_of("--plot-kind", PLOT_KINDS, "What to plot", default=None),
+        plot_columns,
+        truth,
+    )
+
+
+seed = flag("--seed", value="N", default="0", help="As MATLAB's rng(N) (default: 0), or random.")
+scheduler = flag("--scheduler", value="ADDRESS", help="Run on Dask (or `local`); INPUT is a folder or glob.")
+
+
+def running(*extra: Decorator) -> Decorator:
+    return section(
+        "Running",
+        *extra,
+        flag("--threads", value="N", help="Threads to use (default: all). Never changes a result."),
+        flag("--max-memory", value="SIZE", help="Work from a scratch file past this, such as 2GB."),
+        one_of("--display", options.DISPLAYS, "What to show"),
+        flag("-q", "--quiet", help="Show only warnings and errors."),
+    )

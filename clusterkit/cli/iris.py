@@ -1,0 +1,28 @@
+import click
+
+from clusterkit.cli import flags
+
+
+@click.command("iris", cls=flags.Command, short_help="Write Fisher's Iris data as CSV.")
+@flags.section("Writing", *flags.output)
+def command(output: str | None, no_output_header: bool) -> None:
+    """\b
+    clusterkit iris > iris.csv
+    clusterkit iris | clusterkit kmeans -k 3
+
+    Write Fisher's 150 irises (MATLAB's `meas` and `species`) as CSV.
+    """
+    from sklearn.datasets import load_iris
+
+    from clusterkit.report.outputs import write_table
+    from clusterkit.tables import Destination
+
+    destination = Destination(output)
+    destination.check_table()
+    iris = load_iris()
+    names = [name.removesuffix(" (cm)").replace(" ", "_") for name in iris.feature_names]
+    # As text, 5.0 keeps the decimal that Fisher's table gives it.
+    measurements = iris.data if destination.suffix == ".parquet" else iris.data.astype(str)
+    columns = dict(zip(names, measurements.T, strict=True))
+    with destination.open() as sink:
+        write_table(columns | {"species": iris.target_names[iris.target]}, sink, not no_output_header)

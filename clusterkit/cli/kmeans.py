@@ -1,0 +1,51 @@
+from dataclasses import asdict, fields
+from functools import partial
+from typing import Any
+
+import click
+
+from clusterkit import options
+from clusterkit.cli import flags
+from clusterkit.cli.flags import flag, one_of
+
+
+@click.command("kmeans", cls=flags.Command, short_help="Hard clustering, as MATLAB's kmeans.")
+@flags.source
+@flags.section(
+    "Clustering",
+    flag("-k", "k", value="K", help="The number of clusters."),
+    one_of("--distance", options.DISTANCES, "The distance"),
+    flag(
+        "--start",
+        value="START",
+        default="plus",
+        help="plus (default), sample, uniform, cluster, a file of centres, or '2,1;2,3'.",
+    ),
+    flags.replicates,
+    flags.max_iter,
+    flag("--online-phase", help="Then move single rows while that lowers the total."),
+    one_of("--empty-action", options.EMPTY_ACTIONS, "If a cluster empties"),
+    flag("--refine", help="Search past the local minimum for the best total."),
+    flag("--silhouette", help="Add each row's silhouette value."),
+)
+@flags.reading
+@flags.preparing
+@flags.fit_writing("C", "sumd", "D")
+@flags.running(flags.seed, flags.scheduler)
+def command(**given: Any) -> None:
+    """\b
+    clusterkit kmeans iris.csv -k 4 --replicates 5
+    clusterkit kmeans jan.csv -k 5 --standardize --save-model segments.json > labelled.csv
+    cat data.csv | clusterkit kmeans -k 3 --emit C
+
+    Put each row of INPUT (or standard input) into one of K clusters.
+    """
+    from clusterkit.api import kmeans
+    from clusterkit.cli.fitting import run_fit
+
+    checked = options.KMeansOptions(**{field.name: given[field.name] for field in fields(options.KMeansOptions)})
+    options.check_counts(given["k"], "-k", given["replicates"], given["start"], options.KMEANS_STARTS)
+    if given["scheduler"]:
+        options.refuse_on_dask(checked.unmergeable())
+    own = {name: given[name] for name in ("k", "start", "replicates")}
+    run_fit(given, partial(kmeans, **own, **asdict(checked)))

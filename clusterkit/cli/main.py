@@ -1,0 +1,79 @@
+"""The entry point: the group of commands, and how each kind of failure ends."""
+
+import gc
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from types import FrameType
+
+import click
+
+from clusterkit.cli import compare, evalclusters, fcm, iris, kmeans, predict
+from clusterkit.errors import ClusterkitError
+
+_INTERRUPTED = 130
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="clusterkit", prog_name="clusterkit")
+def commands() -> None:
+    """\b
+    clusterkit kmeans iris.csv -k 4 --replicates 5
+    clusterkit fcm iris.csv -c 4 --exponent 2
+    clusterkit iris | clusterkit kmeans -k 3 | head
+
+    MATLAB's kmeans and fcm for tables. Data goes to standard output, the report to standard error.
+    """
+
+
+for _module in (kmeans, fcm, predict, evalclusters, compare, iris):
+    commands.add_command(_module.command)
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command and return its exit status."""
+    try:
+        with commands.make_context("clusterkit", list(arguments)) as context:
+            commands.invoke(context)
+        sys.stdout.flush()
+    except click.exceptions.Exit as request:
+        return request.exit_code
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        return error.exit_code
+    except click.ClickException as error:
+        return _fail(error.format_message(), error.exit_code)
+    except ClusterkitError as error:
+        return _fail(str(error), error.exit_status)
+    except MemoryError:
+        return _fail("out of memory; set --max-memory to work from a scratch file", 1)
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except BrokenPipeError:
+        pass  # the reader has what it wanted, as with `| head`
+    return 0
+
+
+def _fail(message: str, status: int) -> int:
+    from clusterkit.report.text import printable
+
+    print(f"Error: {printable(message)}", file=sys.stderr)
+    return status
+
+
+def _terminate(number: int, frame: FrameType | None) -> None:
+    raise SystemExit(128 + number)  # unwinding removes half-written files
+
+
+def main() -> None:
+    # Our own threads do the work, and starting BLAS's would only slow NumPy's import.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Imports make many objects and little garbage.
+    gc.set_threshold(200_000)
+    signal.signal(signal.SIGTERM, _terminate)
+    status = run(sys.argv[1:])
+    # What a failed write left in the buffer must not be tried again at exit.
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    gc.freeze()
+    sys.exit(status)

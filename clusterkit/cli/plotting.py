@@ -1,0 +1,48 @@
+"""The plot flags of a fit: checked before it, drawn after it."""
+
+from clusterkit.cli.job import Job
+from clusterkit.errors import OptionError
+from clusterkit.evaluate.silhouettes import silhouette
+from clusterkit.inputs import Input
+from clusterkit.options import DISTANCES
+from clusterkit.report import plots
+from clusterkit.report.figures import PlotFile
+from clusterkit.results import Result
+from clusterkit.tables import Features, Table
+from clusterkit.tables.columns import Finder
+
+
+class FitPlot:
+    def __init__(self, job: Job) -> None:
+        self.flags, self.kind = job.flags, job.flags.get("plot_kind") or "clusters"
+        self.file = PlotFile(job.flags["plot"])
+        self.columns: list[int] = []
+        self._recorder = plots.PathRecorder()
+        if self.kind == "path":
+            job.console.listeners.append(self._recorder)
+
+    def choose_columns(self, table: Table, features: Features) -> None:
+        if not self.flags["plot_columns"]:
+            return
+        chosen = Finder(table.name, table.names).select(self.flags["plot_columns"], "--plot-columns")
+        for name in (table.names[position] for position in chosen):
+            if name not in features.names:
+                raise OptionError(f'--plot-columns: "{name}" is not one of the columns clustered on')
+            self.columns.append(features.names.index(name))
+        if len(self.columns) > 3 and self.kind != "profiles":
+            raise OptionError(f"--plot-columns takes up to three columns, not {len(self.columns)}")
+
+    def draw(self, result: Result, source: Input) -> None:
+        if self.kind == "clusters":
+            plots.plot_clusters(self.file, result, self.columns)
+        elif self.kind == "profiles":
+            plots.plot_profiles(self.file, result, self.columns)
+        elif self.kind == "path":
+            plots.plot_path(self.file, result, self.columns, self._recorder.path)
+        else:
+            values = result.silhouettes
+            if values is None:
+                distance = result.model.distance if result.model.distance in DISTANCES else DISTANCES[0]
+                names = ("standardize", "standardize_rows", "missing")
+                values = silhouette(source, result.IDX, distance, **{name: self.flags[name] for name in names})
+            plots.plot_silhouettes(self.file, result, values)

@@ -1,0 +1,177 @@
+"""`--scheduler`: the same commands on Dask. Workers read and write the files themselves."""
+
+import bisect
+import glob
+import logging
+import os
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial, reduce
+from typing import Any
+
+from clusterkit.cli.fitting import Fit, fit_report
+from clusterkit.cli.job import Job, located
+from clusterkit.cli.scoring import Tally, score
+from clusterkit.errors import DataError, FitError, OptionError
+from clusterkit.inputs import Input
+from clusterkit.model import Model
+from clusterkit.model_file import write_model
+from clusterkit.options import refuse_on_dask
+from clusterkit.report.outputs import PER_ROW, make_folder, row_results, write_output
+from clusterkit.tables import ColumnRequest, Destination, Features, ReadOptions, open_table, write_columns, write_rows
+
+try:
+    import dask
+    import distributed
+
+    from clusterkit.rows.dask_inputs import on_workers, table_blocks
+    from clusterkit.rows.dask_rows import in_order
+except ImportError:
+    raise OptionError("--scheduler needs Dask; install clusterkit with its dask extra") from None
+
+_CONNECT_SECONDS, _WORKER_SECONDS = 4, 30
+_SUFFIXES = (".csv", ".tsv", ".parquet", ".csv.gz", ".tsv.gz")
+
+
+class Files:
+    """The input files, and where each one's output goes. Workers must see the same paths."""
+
+    def __init__(self, job: Job) -> None:
+        if job.source in (None, "-"):
+            raise OptionError("--scheduler needs a folder or a glob of files, not standard input")
+        if os.path.isdir(job.source):
+            inside = glob.glob(os.path.join(glob.escape(job.source), "**", "[!_]*"), recursive=True)
+            paths = [path for path in inside if path.lower().endswith(_SUFFIXES)]
+        else:
+            paths = [job.source] if os.path.isfile(job.source) else glob.glob(job.source, recursive=True)
+        self.inputs = sorted((os.path.abspath(path) for path in paths if os.path.isfile(path)), key=_natural)
+        if not self.inputs:
+            raise DataError(f"{job.source}: no CSV or Parquet files found")
+        self.outputs: list[str] = []
+        if job.emit in PER_ROW and not job.is_report_only:
+            self._plan_outputs(job.flags["output"], job.emit)
+
+    def _plan_outputs(self, folder: str | None, emit: str) -> None:
+        if folder is None or folder == "-" or folder.lower().endswith(_SUFFIXES):
+            raise OptionError(f"with --scheduler, the workers write --emit {emit} as one file for each input; give -o FOLDER")
+        root = os.path.commonpath([os.path.dirname(path) for path in self.inputs])
+        self.outputs = [os.path.join(os.path.abspath(folder), os.path.relpath(path, root)) for path in self.inputs]
+        # After a worker is lost its files are read again, so they must stay as they were.
+        if set(map(os.path.realpath, self.inputs)) & set(map(os.path.realpath, self.outputs)):
+            raise OptionError("with --scheduler, -o must be a folder other than the input's")
+        Destination(os.path.join(folder, "part") if os.path.exists(folder) else folder.rstrip("/"))
+
+
+def _natural(path: str) -> list[str]:
+    """Sorts part.2 before part.10, the order in which Dask wrote them."""
+    return [piece.zfill(20) if piece.isdecimal() else piece for piece in re.split(r"(\d+)", path)]
+
+
+@contextmanager
+def _connected(job: Job) -> Iterator[Any]:
+    address = job.flags["scheduler"]
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    with ExitStack() as stack:
+        target = address
+        if address.lower() == "local":
+            target = stack.enter_context(
+                distributed.LocalCluster(
+                    n_workers=job.threads,
+                    threads_per_worker=1,
+                    host="127.0.0.1",
+                    dashboard_address="127.0.0.1:0",
+                    memory_limit=0,
+                    silence_logs=logging.CRITICAL,
+                )
+            )
+        try:
+            client = stack.enter_context(distributed.Client(target, timeout=_CONNECT_SECONDS))
+        except (OSError, ValueError) as error:
+            raise FitError(f"cannot reach a Dask scheduler at {address} ({error}); check that it is running") from None
+        try:
+            client.wait_for_workers(1, timeout=_WORKER_SECONDS)
+        except TimeoutError:
+            raise FitError(f"the Dask scheduler at {address} has no workers") from None
+        try:
+            yield client
+        except (distributed.KilledWorker, distributed.CancelledError, distributed.comm.CommClosedError, ImportError) as error:
+            raise FitError(f"the Dask cluster at {address} failed: {error}") from None
+
+
+def _load(reading: ReadOptions, path: str, request: ColumnRequest) -> Features | None:
+    with open_table(path, reading) as table:
+        return table.load(request) if table.has_rows() else None
+
+
+def _locate(reading: ReadOptions, path: str, row: int, column: str | None) -> str:
+    with open_table(path, reading) as table:
+        return table.locate(row, column)
+
+
+def _destination(path: str) -> Destination:
+    make_folder(os.path.dirname(path))
+    return Destination(path)
+
+
+def _write(paths: tuple[str, str], block: Any, labels: Any, *, model: Model, emit: str, reading: ReadOptions, header: bool) -> None:
+    results, n = row_results(emit, model, block[0], labels), len(block[0])
+    with _destination(paths[1]).open() as sink:
+        if emit != "rows":
+            write_columns(n, results, sink, header=header)
+            return
+        with open_table(paths[0], reading) as table:
+            table.load(ColumnRequest(exact=tuple(model.columns)))
+            write_rows(table, results, sink, header)
+
+
+def fit_on_dask(job: Job, fit: Fit, model_file: Destination | None) -> None:
+    for name in ("save", "plot", "truth"):
+        refuse_on_dask(job.flags[name] and f"--{name}")
+    refuse_on_dask("--emit json" if job.emit == "json" else None)
+    refuse_on_dask("--missing median" if job.flags["missing"] == "median" else None)
+    files = Files(job)
+    destination = None if job.emit in PER_ROW else job.destination()
+    with job.console.active(), _connected(job) as client:
+        blocks, features = table_blocks(client, files.inputs, partial(_load, job.reading), job.request)
+        rows, used = on_workers(client, blocks)
+        job.introduce(f"{job.source} ({len(files.inputs):,} files)", rows.n, features)
+
+        def locate(row: int, column: str | None) -> str:
+            shard = bisect.bisect_right(rows.shards.firsts, row) - 1
+            path, line = files.inputs[used[shard]], row - rows.shards.firsts[shard]
+            return str(client.submit(_locate, job.reading, path, line, column).result())
+
+        source = Input(rows, features.names)
+        with located(locate, features.names):
+            result = fit(source, **job.shared_keywords())
+        job.console.end_bar()
+        job.console.report(fit_report(result, source, job.flags))
+        if model_file:
+            write_model(result.model, model_file)
+        if destination:
+            with destination.open() as sink:
+                write_output(result, job.emit, sink, job.header)
+        elif files.outputs:
+            write = partial(_write, model=result.model, emit=job.emit, reading=job.reading, header=job.header)
+            paths = [(files.inputs[place], files.outputs[place]) for place in used]
+            labels = result.IDX.to_delayed() if result.model.method == "kmeans" else [None] * len(used)
+            in_order(client, client.compute(list(map(dask.delayed(write), paths, rows.shards.blocks, labels))))
+        else:
+            job.console.write("\nTo get the labelled rows, add -o FOLDER.")
+
+
+def _score(path: str, output: str, *, model: Model, emit: str, reading: ReadOptions, header: bool) -> Tally | None:
+    with open_table(path, reading) as table:
+        return score(table, model, emit, _destination(output), header, threads=1) if table.has_rows() else None
+
+
+def predict_on_dask(job: Job, model: Model) -> Tally:
+    files = Files(job)
+    outputs = files.outputs or [os.devnull] * len(files.inputs)
+    task = partial(_score, model=model, emit=job.emit, reading=job.reading, header=job.header)
+    with _connected(job) as client:
+        tallies = [tally for tally in in_order(client, client.map(task, files.inputs, outputs, pure=False)) if tally]
+    if not tallies:
+        raise DataError(f"{job.source} has no rows of data")
+    return reduce(Tally.__add__, tallies)

@@ -1,0 +1,61 @@
+"""Streaming one table through a model."""
+
+import warnings
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from clusterkit import survey
+from clusterkit.arrays import Floats, Ints
+from clusterkit.cli.job import located
+from clusterkit.errors import DataWarning
+from clusterkit.inputs import local_input
+from clusterkit.memory import Workspace
+from clusterkit.model import Model
+from clusterkit.report.outputs import Columns, row_columns
+from clusterkit.survey import Extent
+from clusterkit.tables import ColumnRequest, Destination, Table, stream_rows
+
+
+@dataclass
+class Tally:
+    """What the rows of one or more tables were like."""
+
+    sizes: Ints  # rows without a cluster, then in each
+    extent: Extent | None = None
+    notes: list[str] = field(default_factory=list)
+
+    def __add__(self, other: "Tally") -> "Tally":
+        extent = self.extent + other.extent if self.extent and other.extent else self.extent or other.extent
+        return Tally(self.sizes + other.sizes, extent, list(dict.fromkeys(self.notes + other.notes)))
+
+    def warn(self, model: Model) -> None:
+        if self.extent:
+            model.warn_if_far(self.extent.low, self.extent.high)
+            if self.extent.incomplete and model.scaling.fill is None:
+                count = self.extent.incomplete
+                message = f"{count:,} of {self.sizes.sum():,} rows could not be assigned, for missing values"
+                warnings.warn(message, DataWarning, stacklevel=2)
+
+
+def score(table: Table, model: Model, emit: str, destination: Destination, header: bool, threads: int) -> Tally:
+    bins = len(model.centres) + 1
+    tally = Tally(np.zeros(bins, np.int64))
+
+    def assign(values: Floats, first: int) -> Columns:
+        nonlocal tally
+        with located(lambda row, column: table.locate(first + row, column), model.columns):
+            rows = local_input(values, None, None, threads, Workspace()).rows
+            found = survey.extent(rows)
+            labels = model.nearest(rows, found) if model.method == "kmeans" else None
+            columns = row_columns(emit, model, values, labels)
+            if labels is None:
+                labels = columns["cluster"] if "cluster" in columns else model.strongest(values)
+        tally += Tally(np.bincount(labels, minlength=bins), found)
+        return columns
+
+    with destination.open() as sink:
+        request = ColumnRequest(exact=tuple(model.columns))
+        stream_rows(table, request, assign, sink, header, with_input=emit == "rows")
+    tally.notes = table.notes
+    return tally

@@ -1,0 +1,1 @@
+"""Judging a clustering: silhouettes, criteria, the choice of k, and agreement with other labels."""

@@ -1,0 +1,46 @@
+"""How well two sets of labels agree, whatever their numbering."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from clusterkit import limits
+from clusterkit.arrays import Ints
+
+
+@dataclass
+class Agreement:
+    confusion: Ints  # (clusters, classes)
+    # For each cluster, the class that the best one-to-one matching gives it, or -1.
+    matches: Ints
+    accuracy: float
+    adjusted_rand: float
+
+
+def agreement(clusters: Ints, k: int, classes: Ints, class_count: int) -> Agreement:
+    """Both count from 0. A row that is -1 in either is passed over."""
+    from scipy.optimize import linear_sum_assignment
+
+    limits.enforce(k * class_count, limits.CONFUSION_CELLS, "pairs of a cluster and a class")
+    is_known = (clusters >= 0) & (classes >= 0)
+    cells = clusters[is_known].astype(np.int64) * class_count + classes[is_known]
+    confusion = np.bincount(cells, minlength=k * class_count).reshape(k, class_count)
+    rows, columns = linear_sum_assignment(confusion, maximize=True)
+    matches = np.full(k, -1)
+    matches[rows] = columns
+    accuracy = float(confusion[rows, columns].sum() / len(cells)) if len(cells) else np.nan
+    return Agreement(confusion, matches, accuracy, _adjusted_rand(confusion))
+
+
+def _adjusted_rand(confusion: Ints) -> float:
+    """Hubert and Arabie's index: 1 for the same partition, about 0 for chance."""
+
+    def pairs(counts: Ints) -> int:
+        return int((counts * (counts - 1) // 2).sum())
+
+    together, everyone = pairs(confusion), pairs(confusion.sum(keepdims=True))
+    if not everyone:
+        return np.nan
+    first, second = pairs(confusion.sum(axis=1)), pairs(confusion.sum(axis=0))
+    room = (first + second) * everyone - 2 * first * second
+    return 2 * (together * everyone - first * second) / room if room else 1.0

@@ -1,0 +1,74 @@
+"""Validity indices of a fuzzy partition, and the choice of c."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from clusterkit.arrays import Floats
+from clusterkit.dataset import Dataset
+from clusterkit.distances import SQEUCLIDEAN
+from clusterkit.events import Listener, Progress, without_runs
+from clusterkit.fuzzy.fit import LOWER_EXPONENTS, Fitter, FuzzyFit, lowered_warning
+from clusterkit.fuzzy.loop import Run
+from clusterkit.fuzzy.memberships import Prototypes
+from clusterkit.options import CRITERIA, DEFAULT_EXPONENT, FcmOptions
+from clusterkit.rows.base import Span
+from clusterkit.stream import Stream
+
+
+def indices(data: Dataset, run: Run) -> dict[str, float]:
+    """Xie-Beni and partition entropy (lower is better), and the partition coefficient (higher)."""
+    centres = run.prototypes.centres
+    if len(centres) == 1:
+        return dict.fromkeys(CRITERIA["fcm"], np.nan)
+    parts = data.rows.spans.per_block(_sums, run.prototypes, run.exponent)
+    mass, compactness, squares, entropy = np.sum(parts, axis=0)
+    gaps = SQEUCLIDEAN.between(centres, centres)
+    np.fill_diagonal(gaps, np.inf)
+    xie_beni = compactness / mass / gaps.min() if gaps.min() else np.inf
+    return dict(zip(CRITERIA["fcm"], map(float, (xie_beni, squares / mass, entropy / mass)), strict=True))
+
+
+def _sums(span: Span, prototypes: Prototypes, exponent: float) -> list[Floats]:
+    def of_chunk(part: slice) -> Floats:
+        U = prototypes.memberships(span.X[part], exponent)
+        squared = Prototypes(prototypes.centres).squared(span.X[part])
+        terms = (U, U**exponent * squared, U * U, -U * np.log(np.maximum(U, 1e-300)))
+        return np.array([span.weighted(term, part).sum() for term in terms])
+
+    width = max(prototypes.centres.shape)
+    return [sum(map(of_chunk, span.chunks(width, block)), np.zeros(4)) for block in span.blocks()]
+
+
+def fit_each(
+    data: Dataset, counts: list[int], start: Any, replicates: int, options: FcmOptions, stream: Stream, listen: Listener
+) -> list[FuzzyFit]:
+    """A fit for each count, all at one exponent, since indices at different ones do not compare.
+
+    Left to its default, the exponent is lowered only if the centres coincide at every count.
+    """
+    data.require_rows_for(counts[-1])
+    is_free = options.exponent is None and start is None
+    first: list[FuzzyFit] = []
+    for exponent in (options.exponent or DEFAULT_EXPONENT, *LOWER_EXPONENTS * is_free):
+        fixed, fits = replace(options, exponent=exponent), []
+        for place, c in enumerate(counts):
+            listen(Progress("Trying each number of clusters", place, len(counts)))
+            fits.append(Fitter(data, c, fixed, stream, without_runs(listen)).fit(start, replicates))
+        if not all(fit.coincide for c, fit in zip(counts, fits, strict=True) if c > 1):
+            for fit in fits if first else []:
+                fit.warnings = [lowered_warning(fit.run.exponent)]
+            return fits
+        first = first or fits
+    return first
+
+
+def choose_count(
+    data: Dataset, counts: list[int], start: Any, replicates: int, options: FcmOptions, stream: Stream, listen: Listener
+) -> tuple[FuzzyFit, dict[int, float]]:
+    """The fit with the lowest Xie-Beni index, and the index of each count."""
+    fits = fit_each(data, counts, start, replicates, options, stream, listen)
+    values = [indices(data, fit.run)["xie-beni"] for fit in fits]
+    best = fits[0 if np.isnan(values).all() else int(np.nanargmin(values))]
+    return best, dict(zip(counts, values, strict=True))

@@ -1,0 +1,172 @@
+"""Exact silhouettes in bounded memory. Only plain Euclidean distance needs every pair of rows."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from clusterkit import options, products
+from clusterkit.arrays import Floats, chunks, cuts
+from clusterkit.dataset import Dataset, prepare
+from clusterkit.distances import DISTANCES, SQEUCLIDEAN
+from clusterkit.errors import DataError, OptionError
+from clusterkit.evaluate.groups import Groups
+from clusterkit.inputs import Columns, as_input
+from clusterkit.rows.base import with_gaps
+from clusterkit.rows.local import local, one_blas_thread
+
+_TILE_ROWS, _TILE_OTHERS = 256, 384
+
+
+def silhouette(
+    X: Any,
+    IDX: Any,
+    distance: str = "sqeuclidean",
+    *,
+    weights: Any = None,
+    standardize: bool = False,
+    standardize_rows: bool = False,
+    missing: str = options.PrepareOptions.missing,
+    columns: Columns = None,
+    exclude: Columns = None,
+    threads: int | None = None,
+    max_memory: int | str | None = None,
+) -> Floats:
+    """Each row's silhouette value, from -1 to 1, under a k-means distance or "euclidean".
+
+    Each different value in IDX is a cluster, so labels may count from 0 or 1, or be text. A row
+    that is left out for a missing value gets NaN. A row alone in its cluster scores 1.
+    """
+    distance = options.choice(distance, (*options.DISTANCES, "euclidean"), "--distance")
+    preparation = options.PrepareOptions(standardize, standardize_rows, missing)
+    raw = local(as_input(X, weights, columns, exclude, threads, max_memory).rows, "silhouette")
+    labels = np.asarray(IDX).reshape(-1)
+    if len(labels) != raw.n:
+        raise OptionError(f"there are {len(labels)} labels for {raw.n} rows")
+    return of_labels(prepare(raw, DISTANCES.get(distance, SQEUCLIDEAN), preparation), labels, distance)
+
+
+def of_labels(data: Dataset, labels: np.ndarray, distance: str) -> Floats:
+    """`labels` and the result have an entry for each row given, left out or not."""
+    rows = local(data.rows)
+    codes, k = _codes(labels if rows.kept is None else labels[rows.kept])
+    with one_blas_thread():
+        values = silhouettes(Groups(data, codes, k), distance)
+    return np.asarray(with_gaps(values, rows.kept, np.nan, rows.workspace))
+
+
+def _codes(labels: np.ndarray) -> tuple[np.ndarray, int]:
+    if labels.dtype.kind in "iu" and labels.min() >= 0 and labels.max() <= len(labels):
+        is_used = np.bincount(labels) > 0
+        return (is_used.cumsum(dtype=np.int32) - 1).take(labels), int(is_used.sum())
+    if labels.dtype.kind == "f" and np.isnan(labels).any():
+        raise DataError(f"row {np.isnan(labels).argmax() + 1} has values but no label")
+    names, codes = np.unique(labels.astype(str) if labels.dtype == object else labels, return_inverse=True)
+    return codes, len(names)
+
+
+def silhouettes(groups: Groups, distance: str) -> Floats:
+    rows = local(groups.data.rows)
+    values = rows.workspace.empty((rows.n,))
+    if groups.k == 1:
+        values.fill(np.nan)
+        return values
+    if not groups.masses.all():
+        raise DataError("a cluster has no weight, so distances to it have no mean")
+    if distance == "cityblock":
+        own, other = _cityblock_means(groups)
+        for part in chunks(rows.n, 4):
+            values[part] = _score(groups, part, own[part], other[part])
+        return values
+    mean_distances = _euclidean_means(groups) if distance == "euclidean" else _squared_means(groups)
+
+    def fill(part: slice) -> None:
+        table = mean_distances(rows.X[part])
+        cells = groups.labels[part] * np.int64(table.shape[1]) + np.arange(table.shape[1])
+        own = table.take(cells)
+        table.put(cells, np.inf)
+        values[part] = _score(groups, part, own, table.min(axis=0))
+
+    step = _TILE_ROWS if distance == "euclidean" else max(64, (1 << 17) // max(groups.k, rows.p))
+    rows.threads.map(fill, list(cuts(rows.n, step)))
+    return values
+
+
+def _score(groups: Groups, part: slice, own: Floats, other: Floats) -> Floats:
+    """`own` still counts the row itself among its cluster's members."""
+    masses, weights = groups.masses.take(groups.labels[part]), groups.span.weights
+    companions = masses - (1.0 if weights is None else np.minimum(weights[part], 1.0))
+    own = own * masses / np.where(companions > 0, companions, np.inf)
+    larger = np.maximum(own, other)
+    return np.asarray((other - own) / np.where(larger > 0, larger, 1.0))
+
+
+def _squared_means(groups: Groups) -> Callable[[Floats], Floats]:
+    """The mean squared distance to a cluster is that to its mean plus its variance.
+
+    Cosine, correlation and hamming are multiples of it on their rows, and a ratio ignores that.
+    """
+    means, variances = groups.means, groups.spreads[0][:, None]
+
+    def of_rows(X: Floats) -> Floats:
+        table = np.ascontiguousarray(products.distance_table(SQEUCLIDEAN, X, means))
+        return np.add(table, variances, out=table)
+
+    return of_rows
+
+
+def _euclidean_means(groups: Groups) -> Callable[[Floats], Floats]:
+    X, weights = groups.span.X, groups.span.weights
+    origin = products.middle(groups.means)
+    order = groups.labels.argsort(kind="stable")
+    tiles = []
+    for part in cuts(len(X), _TILE_OTHERS):
+        members = order[part]
+        clusters, places = np.unique(groups.labels[members], return_inverse=True)
+        # Multiplying by this adds up a tile's distances by cluster, each with its share.
+        shares = np.zeros((len(clusters), len(members)))
+        shares[places, np.arange(len(members))] = 1.0 if weights is None else weights[members]
+        tiles.append((products.Targets(X[members], origin), clusters, shares / groups.masses[clusters, None]))
+
+    def of_rows(rows: Floats) -> Floats:
+        lifted, table = products.lift(rows, origin), np.zeros((groups.k, len(rows)))
+        room = np.empty((_TILE_OTHERS, len(rows)))
+        for targets, clusters, shares in tiles:
+            squared = targets.squared(rows, lifted, room[: len(targets.points)])[0]
+            table[clusters] += shares @ np.sqrt(squared, out=squared)
+        return table
+
+    return of_rows
+
+
+def _cityblock_means(groups: Groups) -> tuple[Floats, Floats]:
+    """Each row's mean distance to its own cluster, and to the nearest other.
+
+    Along a sorted column, each gap counts once for every member on its far side.
+    """
+    rows = local(groups.data.rows)
+    n, labels, space = rows.n, groups.labels, rows.workspace
+    orders, gaps = space.empty((rows.p, n), np.int64), space.empty((rows.p, n - 1))
+
+    def sort(column: int) -> None:
+        orders[column] = rows.X[:, column].argsort()
+        gaps[column] = np.diff(rows.X[orders[column], column])
+
+    def mean_distances(cluster: int) -> Floats:
+        shares = groups.span.weighted(labels == cluster, slice(None)) / groups.masses[cluster]
+        total = np.zeros(n)
+        for order, steps in zip(orders, gaps, strict=True):
+            in_order, along = shares.take(order), np.zeros(n)
+            along[1:] = (in_order[:-1].cumsum() * steps).cumsum()
+            along[:-1] += (in_order[:0:-1].cumsum() * steps[::-1]).cumsum()[::-1]
+            total[order] += along
+        return total
+
+    rows.threads.map(sort, range(rows.p))
+    own, other = np.empty(n), np.full(n, np.inf)
+    for batch in cuts(groups.k, rows.threads.count):
+        clusters = range(batch.start, batch.stop)
+        for cluster, distances in zip(clusters, rows.threads.map(mean_distances, clusters), strict=True):
+            np.copyto(own, distances, where=labels == cluster)
+            np.minimum(other, distances, out=other, where=labels != cluster)
+    return own, other

@@ -1,0 +1,1 @@
+"""What people see: MATLAB's display, the report, teaching steps, plots, and saved outputs."""

@@ -1,0 +1,38 @@
+"""Signs that the columns are not what the user meant to cluster on."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from clusterkit.model import Model
+from clusterkit.report.text import listing, printable
+from clusterkit.rows.base import Rows
+
+_SAMPLE_CELLS = 50_000
+_DOMINANT_SHARE = 0.9
+_MOST_CODES = 10
+_LEAST_ROWS_PER_CODE = 3
+
+
+def column_hints(rows: Rows, model: Model) -> Iterator[str]:
+    if rows.p == 1 or model.distance == "hamming":
+        return
+    sample = rows.sample(_SAMPLE_CELLS)
+    if len(sample) < 2:
+        return
+    is_unit_free = model.scaling.mean is not None or model.distance in ("mahalanobis", "fmle")
+    variances = model.scaling.apply(sample).var(axis=0)
+    if not is_unit_free and variances.max() > _DOMINANT_SHARE * variances.sum():
+        name = printable(model.columns[variances.argmax()])
+        yield (
+            f'"{name}" holds {variances.max() / variances.sum():.0%} of the variance, so it decides '
+            "the result almost alone; --standardize gives each column an equal say."
+        )
+    distinct = 1 + np.count_nonzero(np.diff(np.sort(sample, axis=0), axis=0), axis=0)
+    is_code = (distinct > 1) & (distinct <= min(_MOST_CODES, len(sample) // _LEAST_ROWS_PER_CODE))
+    is_code &= (sample == sample.round()).all(axis=0)
+    # If all the columns are like that, they are ratings or counts.
+    if is_code.any() and not is_code.all():
+        names = [f'"{model.columns[j]}"' for j in np.flatnonzero(is_code)]
+        looks, it = ("looks like a class code", "it") if len(names) == 1 else ("look like class codes", "them")
+        yield f"{listing(names, 6)} {looks} (a few whole values); --exclude leaves {it} out."

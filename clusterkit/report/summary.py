@@ -1,0 +1,144 @@
+"""The report for people: columns, clusters, and agreement with known classes."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from clusterkit.arrays import Floats, Ints
+from clusterkit.report.text import count, listing, printable, table
+from clusterkit.results import FcmResult, KMeansResult
+
+if TYPE_CHECKING:
+    from clusterkit.evaluate.agreement import Agreement
+    from clusterkit.evaluate.comparison import Contest
+    from clusterkit.evaluate.counts import Evaluation
+
+_MOST_CLUSTERS, _MOST_COLUMNS, _MOST_NAMES = 30, 10, 20
+
+
+def columns_report(
+    source: str, rows: int, names: Sequence[str], left_out: Sequence[tuple[str, str]], notes: Sequence[str]
+) -> Iterator[str]:
+    yield f"{printable(source)}: {count(rows, 'row')}; using {count(len(names), 'column')}: {listing(names, _MOST_NAMES)}"
+    if left_out:
+        yield f"Left out: {listing([f'{name} ({why})' for name, why in left_out], _MOST_NAMES)}"
+    for note in notes:
+        yield f"Note: {printable(note)}"
+
+
+def _numbers(values: Floats) -> list[str]:
+    """Four digits, or as many as it takes to tell large values apart."""
+    finite = values[np.isfinite(values)]
+    largest, spread = (np.abs(finite).max(), np.ptp(finite / 2)) if len(finite) else (0, 0)
+    if not largest:
+        return [f"{value:g}" for value in values]
+    digits = min(15, max(4, 2 + int(math.log10(largest) - math.log10(spread or largest))))
+    if not 1e-3 <= largest < 1e15:
+        return [f"{value:.{digits - 1}e}" for value in values]
+    return [f"{value:.{max(0, digits - 1 - math.floor(math.log10(largest)))}f}" for value in values]
+
+
+def clusters_report(result: KMeansResult | FcmResult) -> Iterator[str]:
+    model, centres = result.model, result.model.centres
+    k, p = centres.shape
+    sizes = np.asarray(np.bincount(result.IDX, minlength=k + 1))
+    shown = min(k, _MOST_CLUSTERS)
+    header = ["cluster", "size"]
+    columns = [[str(j + 1) for j in range(shown)], [f"{size:,}" for size in sizes[1 : shown + 1]]]
+    if isinstance(result, KMeansResult):
+        header.append("sumd")
+        columns.append(_numbers(result.sumd[:shown]))
+    header += model.columns[:_MOST_COLUMNS]
+    columns += [_numbers(column[:shown]) for column in centres.T[:_MOST_COLUMNS]]
+    yield ""
+    yield table(header, zip(*columns, strict=True))
+    if shown < k or p > _MOST_COLUMNS:
+        yield f"(cut from {count(k, 'cluster')} and {count(p, 'column')}; --emit {result.centres_name} gives all)"
+    if model.scaling.standardize_rows:
+        yield "Centres are in the units of the standardized rows."
+    elif model.scaling.mean is not None:
+        yield "Centres are in the data's own units; distances and totals are in z-units."
+    if result.silhouettes is not None and k > 1:
+        yield f"Mean silhouette {np.nanmean(result.silhouettes):.4f}"
+    if model.min_membership:
+        yield f"{count(sizes[0], 'row')} left unlabelled (--min-membership {model.min_membership:g})."
+
+
+def prediction_report(source: str, names: Sequence[str], sizes: Ints, notes: Sequence[str]) -> Iterator[str]:
+    """`sizes` counts the rows without a cluster, then those in each."""
+    yield from columns_report(source, int(sizes.sum()), names, (), notes)
+    rows = [[str(j), f"{size:,}"] for j, size in enumerate(sizes[1 : _MOST_CLUSTERS + 1], 1)]
+    yield ""
+    yield table(["cluster", "size"], rows + [["none", f"{sizes[0]:,}"]] * bool(sizes[0]))
+    if len(sizes) - 1 > _MOST_CLUSTERS:
+        yield f"(cut from {count(len(sizes) - 1, 'cluster')})"
+
+
+def replicates_hint(result: KMeansResult) -> Iterator[str]:
+    totals = [run.total for run in result.replicates if not math.isnan(run.total)]
+    if max(totals) > min(totals) * (1 + 1e-9):
+        yield f"The replicates disagree ({min(totals):g} to {max(totals):g}); --refine searches for a lower total."
+
+
+def validity_report(result: FcmResult) -> Iterator[str]:
+    if result.validity:
+        chosen = len(result.center)
+        rows = ([str(c), f"{value:.4g}", "chosen" * (c == chosen)] for c, value in result.validity.items())
+        yield table(["c", "Xie-Beni", ""], rows)
+        yield f"c = {chosen}: {count(result.iterations, 'iteration')}, obj. fcn = {result.objective:f}"
+
+
+def truth_report(score: "Agreement", column: str, classes: Sequence[str], subject: str = "Clusters") -> Iterator[str]:
+    confusion = score.confusion[:_MOST_CLUSTERS, :_MOST_COLUMNS]
+    rows = (
+        [str(j + 1), *map(str, counts), classes[match] if match >= 0 else "-"]
+        for j, (counts, match) in enumerate(zip(confusion, score.matches, strict=False))
+    )
+    yield ""
+    yield f'{subject} against "{printable(column)}":'
+    yield table(["cluster", *classes[:_MOST_COLUMNS], "matched to"], rows)
+    if confusion.shape != score.confusion.shape:
+        yield f"(cut from {len(score.confusion):,} clusters and {len(classes):,} classes)"
+    yield f"Matched accuracy {score.accuracy:.1%}, adjusted Rand index {score.adjusted_rand:.4f}"
+
+
+def evaluation_report(evaluation: "Evaluation") -> Iterator[str]:
+    choices, ks = evaluation.choices, evaluation.k.tolist()
+    columns = [list(map(str, ks)), [f"{total:g}" for total in evaluation.totals]]
+    for name, values in evaluation.criteria.items():
+        marks = [" *" if k == choices.get(name) else "  " for k in ks]
+        columns.append([f"{value:.4f}{mark}" if abs(value) < 1e9 else f"{value:.4g}{mark}" for value, mark in zip(values, marks, strict=True)])
+    yield ""
+    yield table(["k", "total", *(f"{name}  " for name in evaluation.criteria)], zip(*columns, strict=True))
+    if evaluation.optimal_k is None:
+        yield "No criterion is defined for this k; give a range such as 1:10."
+        return
+    agreeing = [name for name, k in choices.items() if k == evaluation.optimal_k]
+    yield f"Optimal k = {evaluation.optimal_k}, by {', '.join(agreeing)}."
+    if len(ks) > 1 and evaluation.optimal_k == ks[-1]:
+        yield "That is the largest k tried, so a larger one may be better still."
+
+
+def comparison_report(contests: Sequence["Contest"], truth: str | None, classes: Sequence[str]) -> Iterator[str]:
+    header = ["k", "method", "objective", "iterations", "seconds", "operations", "agreement"]
+    rows = []
+    for contest in contests:
+        for side, result in enumerate((contest.kmeans, contest.fcm)):
+            cells = [str(contest.k), result.model.method, f"{result.objective:g}", str(result.iterations)]
+            cells += [f"{contest.seconds[side]:.4f}", f"{contest.operations[side]:,}"]
+            cells.append(f"{contest.between.accuracy:.1%}")
+            if contest.truth:
+                cells += [f"{contest.truth[side].accuracy:.1%}", f"{contest.truth[side].adjusted_rand:.4f}"]
+            rows.append(cells)
+    yield ""
+    yield table(header + ["accuracy", "adj. Rand"] * bool(truth), rows, left=(1,))
+    yield "FCM's objective weights each distance by U^m, so it cannot be compared with a k-means total."
+    for contest in contests:
+        if len(contest.ambiguous):
+            found = count(len(contest.ambiguous), "row")
+            yield f"k = {contest.k}: FCM finds {found} ambiguous: {listing(contest.ambiguous.tolist(), 12)}"
+    last = contests[-1]
+    for method, score in zip(("k-means", "FCM"), last.truth or (), strict=False):
+        yield from truth_report(score, truth or "", classes, f"{method} at k = {last.k}")
