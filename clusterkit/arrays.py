@@ -1,5 +1,6 @@
 """Array type names, and cutting rows into cache-sized pieces."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -28,3 +29,15 @@ def read_only(values: Floats) -> Floats:
     view = values.view()
     view.flags.writeable = False
     return view
+
+
+def round_up(count: int, step: int) -> int:
+    return -(-count // step) * step
+
+
+def aligned_zeros(*shape: int, dtype: type = np.float32) -> NDArray[Any]:
+    """Zeros that start on a cache line, since a vector load across two costs double."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    buffer = np.zeros(size + 64, np.uint8)
+    skip = -buffer.ctypes.data % 64
+    return buffer[skip : skip + size].view(dtype).reshape(shape)

@@ -1,6 +1,7 @@
 """Starting centres, drawn as MATLAB draws them."""
 
 import os
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
@@ -19,19 +20,15 @@ _BUNDLE = 4096
 
 
 class Lottery:
-    """One span's tickets for a draw of rows: each row's weight times `nearest`."""
+    """One span's tickets for a draw of rows: each row's weight times `nearest`, at first 1.
 
-    def __init__(self, span: Span, distance: Distance, use_kernel: bool = False) -> None:
-        self.span, self.distance, self.use_kernel = span, distance, use_kernel
-        self.nearest: Floats = span.workspace.empty((len(span.X),))
-        self.owners: Ints = span.workspace.empty((len(span.X) * use_kernel,), np.int32)
-        self._blocks = list(span.blocks())
-        self.reset()
+    Every change returns the new total of each block.
+    """
 
-    def reset(self) -> list[float]:
-        """Give each row its weight in tickets. Like the other changes, returns block totals."""
+    def __init__(self, span: Span, nearest: Floats | None = None) -> None:
+        self.span, self._blocks = span, list(span.blocks())
+        self.nearest: Floats = span.workspace.empty((len(span.X),)) if nearest is None else nearest
         self.nearest.fill(1.0)
-        return self.totals()
 
     def totals(self) -> list[float]:
         self._bundles = [
@@ -42,6 +39,26 @@ class Lottery:
 
     def _tickets(self, part: slice) -> Floats:
         return self.span.weighted(self.nearest[part], part)
+
+    def withdraw(self, position: int) -> list[float]:
+        if 0 <= position - self.span.first < len(self.nearest):
+            self.nearest[position - self.span.first] = 0
+        return self.totals()
+
+    def holder(self, block: int, ticket: float) -> tuple[int, Floats]:
+        """The position and values of the row that holds a ticket of one block."""
+        bundle, ticket = _first_past(self._bundles[block], ticket)
+        start = self._blocks[block].start + bundle * _BUNDLE
+        part = slice(start, min(start + _BUNDLE, self._blocks[block].stop))
+        row = start + _first_past(self._tickets(part), ticket)[0]
+        return self.span.first + row, self.span.X[row]
+
+
+class PlusLottery(Lottery):
+    def __init__(self, span: Span, distance: Distance, use_kernel: bool) -> None:
+        super().__init__(span)
+        self.distance, self.use_kernel = distance, use_kernel
+        self.owners: Ints = span.workspace.empty((len(span.X) * use_kernel,), np.int32)
 
     def add_centre(self, centres: Floats, reach: Floats) -> list[float]:
         """Take note of the last of `centres`. Rows within `reach` of their own cannot gain."""
@@ -66,19 +83,6 @@ class Lottery:
                 np.minimum(nearest, distance.paired(X[part], centres[-1]), out=nearest)
         return self.totals()
 
-    def withdraw(self, position: int) -> list[float]:
-        if 0 <= position - self.span.first < len(self.nearest):
-            self.nearest[position - self.span.first] = 0
-        return self.totals()
-
-    def holder(self, block: int, ticket: float) -> tuple[int, Floats]:
-        """The position and values of the row that holds a ticket of one block."""
-        bundle, ticket = _first_past(self._bundles[block], ticket)
-        start = self._blocks[block].start + bundle * _BUNDLE
-        part = slice(start, min(start + _BUNDLE, self._blocks[block].stop))
-        row = start + _first_past(self._tickets(part), ticket)[0]
-        return self.span.first + row, self.span.X[row]
-
 
 def _first_past(amounts: Floats, ticket: float) -> tuple[int, float]:
     """The first place whose running total exceeds `ticket`, and the ticket counted from there."""
@@ -91,7 +95,7 @@ def _first_past(amounts: Floats, ticket: float) -> tuple[int, float]:
     return place, ticket - (float(running[place - 1]) if place else 0.0)
 
 
-def draw(lottery: Crew[Any], totals: list[list[float]], share: float) -> tuple[int, Floats]:
+def draw(lottery: Crew[Any], totals: list[list[float]], share: float, *which: int) -> tuple[int, Floats]:
     """The first row whose running share of the tickets exceeds `share`."""
     amounts = [total for blocks in totals for total in blocks]
     if not any(amounts):
@@ -103,7 +107,8 @@ def draw(lottery: Crew[Any], totals: list[list[float]], share: float) -> tuple[i
     span = 0
     while block >= len(totals[span]):
         block, span = block - len(totals[span]), span + 1
-    return lottery.one(span, Lottery.holder, block, ticket)
+    drawn: tuple[int, Floats] = lottery.one(span, methodcaller("holder", *which, block, ticket))
+    return drawn
 
 
 def plus(data: Dataset, k: int, stream: Stream, listen: Listener) -> Floats:
@@ -112,7 +117,7 @@ def plus(data: Dataset, k: int, stream: Stream, listen: Listener) -> Floats:
     use_kernel = rows.n > _BUNDLE and compiled.pays(1e-9 * rows.n * k * (rows.p + 4))
     if use_kernel:
         compiled.load("seeding", listen)
-    lottery = rows.spans.spawn(Lottery, distance, use_kernel)
+    lottery = rows.spans.spawn(PlusLottery, distance, use_kernel)
     totals = lottery.map(Lottery.totals)
     centres = np.empty((k, rows.p))
     # Half the way to the new centre, which is a quarter once squared, less a margin for rounding.
@@ -122,7 +127,7 @@ def plus(data: Dataset, k: int, stream: Stream, listen: Listener) -> Floats:
         if number + 1 < k:
             earlier, latest = centres[:number], centres[number : number + 1]
             reach = half_way * distance.paired(earlier, latest) if use_kernel else np.zeros(number)
-            totals = lottery.map(Lottery.add_centre, latest, reach)
+            totals = lottery.map(PlusLottery.add_centre, latest, reach)
     return centres
 
 
@@ -136,7 +141,7 @@ def distinct_positions(n: int, count: int, stream: Stream) -> Ints:
 
 def sample(data: Dataset, k: int, stream: Stream, listen: Listener) -> Floats:
     if data.rows.weighted:
-        lottery = data.rows.spans.spawn(Lottery, data.distance)
+        lottery = data.rows.spans.spawn(Lottery)
         totals, drawn = lottery.map(Lottery.totals), []
         for share in stream.rand(k).tolist():
             drawn.append(draw(lottery, totals, share)[0])

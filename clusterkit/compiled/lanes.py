@@ -1,7 +1,8 @@
-"""A short vector of float32 for kernels, held in two of the processor's vector registers.
+"""Short vectors of float32 or float64 for kernels, each held in two vector registers.
 
 Left to itself the compiler sends every partial sum through memory. With these few operations a
-loop keeps them in registers, and LLVM maps them to AVX-512, AVX2 or NEON.
+loop keeps them in registers, and LLVM maps them to AVX-512, AVX2 or NEON. Indices are flat ones
+into C-ordered arrays.
 """
 
 from collections.abc import Callable
@@ -12,18 +13,24 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
-WIDTH = 32 if binding.get_host_cpu_features().get("avx512f") else 16
-_VECTOR = ir.VectorType(ir.FloatType(), WIDTH)
-_INT32 = ir.IntType(32)
+SINGLES = 32 if binding.get_host_cpu_features().get("avx512f") else 16
+DOUBLES = SINGLES // 2
+_INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 
 
-class _LanesType(types.Type):  # type: ignore[misc]
-    def __init__(self) -> None:
-        super().__init__("Lanes")
+class _Lanes(types.Type):  # type: ignore[misc]
+    def __init__(self, dtype: Any) -> None:
+        super().__init__(f"Lanes({dtype})")
+        self.dtype = dtype
 
 
-_LANES = _LanesType()
-register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+def _vector(dtype: Any) -> Any:
+    if dtype.bitwidth == 32:
+        return ir.VectorType(ir.FloatType(), SINGLES)
+    return ir.VectorType(ir.DoubleType(), DOUBLES)
+
+
+register_model(_Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind, _vector(kind.dtype)))
 
 
 def _call(builder: Any, name: str, result: Any, *values: Any, fastmath: Any = ()) -> Any:
@@ -32,91 +39,160 @@ def _call(builder: Any, name: str, result: Any, *values: Any, fastmath: Any = ()
     return builder.call(function, values, fastmath=fastmath)
 
 
-def _math(builder: Any, name: str, *values: Any) -> Any:
-    return _call(builder, f"{name}.v{WIDTH}f32", _VECTOR, *values)
+def _math(builder: Any, name: str, *values: Any, fastmath: Any = ()) -> Any:
+    vector = values[-1].type
+    typed = f"{name}.v{vector.count}{vector.element.intrinsic_name}"
+    return _call(builder, typed, values[0].type, *values, fastmath=fastmath)
 
 
-def _operation(result: Any, emit: Callable[..., Any]) -> Any:
+def _spread(builder: Any, value: Any, count: int) -> Any:
+    first = builder.insert_element(ir.VectorType(value.type, count)(ir.Undefined), value, _INT32(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(_INT32, count)([0] * count))
+
+
+def _operation(emit: Callable[..., Any], gives_number: bool = False) -> Any:
     """A function of lanes, from `emit(builder, *lanes)`."""
 
     def typer(context: Any, *lanes: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             return emit(builder, *cgutils.unpack_tuple(builder, args[0]))
 
+        result = lanes[0].dtype if gives_number else lanes[0]
         return result(types.StarArgTuple.from_types(lanes)), generate
 
     return intrinsic(typer)
 
 
-add = _operation(_LANES, lambda b, x, y: b.fadd(x, y))
-subtract = _operation(_LANES, lambda b, x, y: b.fsub(x, y))
-multiply_add = _operation(_LANES, lambda b, x, y, z: _math(b, "fmuladd", x, y, z))
-magnitude = _operation(_LANES, lambda b, x: _math(b, "fabs", x))
-root = _operation(_LANES, lambda b, x: _math(b, "sqrt", x))
-lesser = _operation(_LANES, lambda b, x, y: b.select(b.fcmp_ordered("<", x, y), x, y))
-greater = _operation(_LANES, lambda b, x, y: b.select(b.fcmp_ordered(">", x, y), x, y))
-# if_less(x, y, yes, no) is `yes if x < y else no` in each lane.
-if_less = _operation(
-    _LANES, lambda b, x, y, yes, no: b.select(b.fcmp_ordered("<", x, y), yes, no)
-)
-# A bit for each lane in which x <= y.
-at_most = _operation(
-    types.int64,
-    lambda b, x, y: b.zext(
-        b.bitcast(b.fcmp_ordered("<=", x, y), ir.IntType(WIDTH)), ir.IntType(64)
-    ),
-)
-total = _operation(
-    types.float32,
-    lambda b, x: _call(
-        b,
-        f"vector.reduce.fadd.v{WIDTH}f32",
-        ir.FloatType(),
-        ir.FloatType()(0),
-        x,
-        fastmath=("reassoc",),
-    ),
-)
-least = _operation(
-    types.float32,
-    lambda b, x: _call(b, f"vector.reduce.fmin.v{WIDTH}f32", ir.FloatType(), x, fastmath=("nnan",)),
-)
+def _if_less(builder: Any, x: Any, y: Any, yes: Any, no: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", x, y), yes, no)
 
 
-def _address(context: Any, builder: Any, signature: Any, args: Any, kind: Any) -> Any:
-    """A pointer to `kind` at a flat index of a C-ordered array."""
-    data = context.make_array(signature.args[0])(context, builder, args[0]).data
-    return builder.bitcast(builder.gep(data, [args[1]]), kind.as_pointer())
+def _total(builder: Any, x: Any) -> Any:
+    return _math(builder, "vector.reduce.fadd", x.type.element(0), x, fastmath=("reassoc",))
+
+
+_LONGS = ir.VectorType(_INT64, DOUBLES)
+_FRACTION_BITS = _LONGS([52] * DOUBLES)
+
+
+def _binary_exponent(builder: Any, x: Any) -> Any:
+    """For positive doubles, the e with 2^e <= x < 2^(e + 1)."""
+    biased = builder.lshr(builder.bitcast(x, _LONGS), _FRACTION_BITS)
+    exponent = builder.trunc(builder.sub(biased, _LONGS([1023] * DOUBLES)), ir.VectorType(_INT32, DOUBLES))
+    return builder.sitofp(exponent, x.type)
+
+
+def _times_two_to(builder: Any, x: Any, power: Any) -> Any:
+    """For doubles and whole powers, as long as the result is a normal number."""
+    # Adding this leaves a whole number's two's complement in the low bits.
+    low_bits = builder.bitcast(builder.fadd(power, x.type([1.5 * 2**52] * DOUBLES)), _LONGS)
+    return builder.bitcast(builder.add(builder.bitcast(x, _LONGS), builder.shl(low_bits, _FRACTION_BITS)), x.type)
+
+
+add = _operation(lambda b, x, y: b.fadd(x, y))
+subtract = _operation(lambda b, x, y: b.fsub(x, y))
+multiply = _operation(lambda b, x, y: b.fmul(x, y))
+divide = _operation(lambda b, x, y: b.fdiv(x, y))
+multiply_add = _operation(lambda b, x, y, z: _math(b, "fmuladd", x, y, z))
+magnitude = _operation(lambda b, x: _math(b, "fabs", x))
+root = _operation(lambda b, x: _math(b, "sqrt", x))
+rounded = _operation(lambda b, x: _math(b, "rint", x))
+lesser = _operation(lambda b, x, y: _if_less(b, x, y, x, y))
+greater = _operation(lambda b, x, y: _if_less(b, y, x, x, y))
+if_less = _operation(_if_less)
+total = _operation(_total, gives_number=True)
+binary_exponent = _operation(_binary_exponent)
+times_two_to = _operation(_times_two_to)
+
+
+def _address(context: Any, builder: Any, array_type: Any, values: Any, index: Any, kind: Any) -> Any:
+    data = context.make_array(array_type)(context, builder, values).data
+    return builder.bitcast(builder.gep(data, [index]), kind.as_pointer())
 
 
 def _load(context: Any, values: Any, index: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_address(context, builder, signature, args, _VECTOR), align=4)
+        return builder.load(_address(context, builder, values, *args, _vector(values.dtype)), align=4)
 
-    return _LANES(values, types.intp), generate
+    return _Lanes(values.dtype)(values, types.intp), generate
 
 
 def _store(context: Any, values: Any, index: Any, lanes: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        builder.store(args[2], _address(context, builder, signature, args, _VECTOR), align=4)
+        builder.store(args[2], _address(context, builder, values, *args[:2], args[2].type), align=4)
 
     return types.void(values, types.intp, lanes), generate
 
 
 def _prefetch(context: Any, values: Any, index: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        address = _address(context, builder, signature, args, ir.IntType(8))
+        address = _address(context, builder, values, *args, ir.IntType(8))
         _call(builder, "prefetch.p0", ir.VoidType(), address, _INT32(0), _INT32(3), _INT32(1))
 
     return types.void(values, types.intp), generate
 
 
-def _splat(context: Any, value: Any) -> Any:
+def _filled(dtype: Any) -> Any:
+    """A function that puts one number in every lane."""
+
+    def typer(context: Any, value: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return _spread(builder, args[0], _vector(dtype).count)
+
+        return _Lanes(dtype)(dtype), generate
+
+    return intrinsic(typer)
+
+
+def _like(context: Any, values: Any, value: Any) -> Any:
+    """One number in every lane, in the precision of an array."""
+
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        first = builder.insert_element(_VECTOR(ir.Undefined), args[0], _INT32(0))
-        return builder.shuffle_vector(first, first, ir.VectorType(_INT32, WIDTH)([0] * WIDTH))
+        return _spread(builder, args[1], _vector(values.dtype).count)
 
-    return _LANES(types.float32), generate
+    return _Lanes(values.dtype)(values, values.dtype), generate
 
 
-load, store, prefetch, splat = map(intrinsic, (_load, _store, _prefetch, _splat))
+def _tagged(context: Any, lanes: Any, mask: Any, tag: Any) -> Any:
+    """Each float32 with its bits outside `mask` replaced by `tag`."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        mask, tag = (_spread(builder, value, SINGLES) for value in args[1:])
+        kept = builder.and_(builder.bitcast(args[0], mask.type), mask)
+        return builder.bitcast(builder.or_(kept, tag), args[0].type)
+
+    return lanes(lanes, types.int32, types.int32), generate
+
+
+def _turn_square(context: Any, X: Any, starts: Any, origin: Any, j: Any, scale: Any, tile: Any, lane: Any) -> Any:
+    """Columns j to j + 7 of eight rows of X, as (x - origin) * scale, into `tile` transposed.
+
+    `starts` holds the rows' indices in X, and they go to eight lanes from `lane` on.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        lanes = _vector(tile.dtype)
+        source, target = ir.VectorType(ir.DoubleType(), 8), ir.VectorType(lanes.element, 8)
+
+        def address(place: int, index: Any, kind: Any) -> Any:
+            return _address(context, builder, signature.args[place], args[place], index, kind)
+
+        shift, factor = builder.load(address(2, args[3], source), align=8), _spread(builder, args[4], 8)
+        rows = []
+        for start in cgutils.unpack_tuple(builder, args[1]):
+            row = builder.load(address(0, builder.add(start, args[3]), source), align=8)
+            rows.append(builder.fptrunc(builder.fmul(builder.fsub(row, shift), factor), target))
+        # Three rounds of interleaving the first half with the second transpose eight rows.
+        masks = [ir.VectorType(_INT32, 8)([h + i // 2 + 8 * (i % 2) for i in range(8)]) for h in (0, 4)]
+        for _ in range(3):
+            rows = [builder.shuffle_vector(rows[i], rows[i + 4], m) for i in range(4) for m in masks]
+        for step, column in enumerate(rows):
+            first = builder.mul(builder.add(args[3], _INT64(step)), _INT64(lanes.count))
+            builder.store(column, address(5, builder.add(first, args[6]), target), align=4)
+
+    return types.void(X, starts, origin, types.intp, types.float64, tile, types.intp), generate
+
+
+singles, doubles = _filled(types.float32), _filled(types.float64)
+load, store, prefetch = intrinsic(_load), intrinsic(_store), intrinsic(_prefetch)
+like, tagged, turn_square = intrinsic(_like), intrinsic(_tagged), intrinsic(_turn_square)

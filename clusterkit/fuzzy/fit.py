@@ -4,7 +4,7 @@ import math
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cached_property, partial, reduce
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -13,12 +13,12 @@ from clusterkit.arrays import Floats, chunks
 from clusterkit.dataset import Dataset
 from clusterkit.distances import SQEUCLIDEAN
 from clusterkit.errors import ConvergenceWarning, OptionError, RemedyWarning
-from clusterkit.events import Listener, Progress, RunChosen, RunEnded, RunStarted, ignore
+from clusterkit.events import Listener, RunChosen, RunEnded, RunStarted, ignore
 from clusterkit.fuzzy import seeding
 from clusterkit.fuzzy.loop import Passes, Run
 from clusterkit.fuzzy.memberships import Prototypes
 from clusterkit.fuzzy.norms import Euclidean, GathGeva, GustafsonKessel, Objective
-from clusterkit.fuzzy.sheet import Sheet, Source
+from clusterkit.fuzzy.sheet import Source
 from clusterkit.options import DEFAULT_EXPONENT, FcmOptions
 from clusterkit.products import distance_table
 from clusterkit.stream import Stream
@@ -63,7 +63,7 @@ class Fitter:
     def __init__(self, data: Dataset, c: int, options: FcmOptions, stream: Stream, listen: Listener) -> None:
         data.require_rows_for(c)
         self.data, self.options, self.stream, self.listen = data, options, stream, listen
-        self.passes = Passes(data, c)
+        self.passes = Passes(data, c, listen)
         self.exponent = exponent_for(options, data.rows.n, data.rows.p)
         is_round = options.distance == "euclidean"
         self.norm = Euclidean(data) if is_round else GustafsonKessel(data, options.cluster_volume)
@@ -106,7 +106,7 @@ class Fitter:
                 )
             return Prototypes(centres)
         if start == "plus":
-            return seeding.plus(self.passes, self.stream)
+            return seeding.plus(self.passes, 1, self.stream, self.listen)[0]
         return self.passes.random_start(self.stream)
 
     def _run(self, source: Source, exponent: float, replicates: int = 0) -> Run:
@@ -130,10 +130,8 @@ class Fitter:
     @cached_property
     def _spare_start(self) -> tuple[float, Prototypes]:
         """The best of a few `plus` starts and its rank, drawn without touching MATLAB's stream."""
-        stream, ranked = self.stream.aside(), []
-        for number in range(_SPARE_STARTS):
-            self.listen(Progress("Checking other starts", number, _SPARE_STARTS))
-            start = seeding.plus(self.passes, stream)
+        ranked = []
+        for start in seeding.plus(self.passes, _SPARE_STARTS, self.stream.aside(), self.listen):
             moments = self.passes.moments(start, self.exponent, outer=False)[1]
             ranked.append((Objective.of(moments.second, moments.log_scale).log, start))
         return min(ranked, key=lambda pair: pair[0])
@@ -166,9 +164,10 @@ class Fitter:
 
     def _coincide(self, prototypes: Prototypes) -> bool:
         centres, covariances = prototypes.centres, prototypes.covariances
-        sums = reduce(np.add, self.passes.sheets.per_block(Sheet.nearest_sums, centres))
-        mass, squares = sums[:, -2:].sum(axis=0)
-        pairs = _close_pairs(centres, _COINCIDENT**2 * squares / mass)
+        nearest = self.passes.moments(Prototypes(centres), 1.0, outer=False)[1]
+        scales = np.exp(nearest.log_scale)
+        mean_square = (nearest.second @ scales) / (nearest.mass @ scales)
+        pairs = _close_pairs(centres, _COINCIDENT**2 * mean_square)
         if covariances is None or not isinstance(self.norm, GustafsonKessel):
             return any(pairs)
         # Groups that cross share a centre but not a shape.

@@ -3,19 +3,23 @@
 import math
 from dataclasses import dataclass
 from functools import partial, reduce
+from operator import methodcaller
 
 import numpy as np
 
+from clusterkit import compiled
 from clusterkit.arrays import Floats
 from clusterkit.dataset import Dataset
 from clusterkit.events import Iteration, Listener, Preview
 from clusterkit.fuzzy.memberships import Prototypes
 from clusterkit.fuzzy.norms import Euclidean, Objective
-from clusterkit.fuzzy.sheet import Moments, RandomMemberships, Sheet, Source
+from clusterkit.fuzzy.sheet import CompiledSheet, Moments, RandomMemberships, Sheet, Source
 from clusterkit.options import SAFETY_ITERATIONS, FcmOptions
 from clusterkit.products import middle
 from clusterkit.stream import Stream
 
+# From this size, a typical fit in NumPy takes longer than loading Numba.
+COMPILED_FROM = 20_000_000
 _MATLAB_ITERATIONS = 100
 _SETTLED = 1e-3
 # The quick pass is done again carefully if its weights near underflow, if a centre moved so far
@@ -38,10 +42,13 @@ class Run:
 class Passes:
     """The rows of one fit, laid out for FCM."""
 
-    def __init__(self, data: Dataset, clusters: int) -> None:
+    def __init__(self, data: Dataset, clusters: int, listen: Listener) -> None:
         self.data, self.clusters = data, clusters
         self.origin = middle(data.rows.sample(0))
-        self.sheets = data.rows.spans.spawn(Sheet, self.origin, clusters)
+        is_large = data.rows.n * clusters * (data.rows.p + 32) > COMPILED_FROM
+        if is_large:
+            compiled.load("fuzzy", listen)
+        self.sheets = data.rows.spans.spawn(CompiledSheet if is_large else Sheet, self.origin, clusters)
 
     def random_start(self, stream: Stream) -> RandomMemberships:
         bookmarks = {}
@@ -55,10 +62,12 @@ class Passes:
         is_random = isinstance(source, RandomMemberships)
         about = source.centres if isinstance(source, Prototypes) else np.tile(self.origin, (self.clusters, 1))
         if not outer and (is_random or exponent * math.log(self.clusters) < 400):
-            sums = reduce(np.add, self.sheets.per_block(Sheet.quick_sums, source, exponent))
+            quick = methodcaller("random_sums", source, exponent) if is_random else methodcaller("centre_sums", about, exponent)
+            sums = reduce(np.add, self.sheets.per_block(quick))
             mass, second, offsets = sums[:, -2], sums[:, -1], about - self.origin
             is_near = np.vecdot(offsets, offsets) * mass <= _FAR_SQUARED * second
-            if (mass > _LEAST_MASS).all() and is_near.all():
+            # At exponent 1 a mass of 0 is no underflow: the centre is nobody's nearest.
+            if (exponent == 1 or (mass > _LEAST_MASS).all()) and is_near.all():
                 first = sums[:, :-2] - mass[:, None] * offsets
                 return about, Moments(np.zeros(self.clusters), mass, first, second)
         return about, self._careful(source, exponent, about, outer)

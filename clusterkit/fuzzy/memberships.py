@@ -16,9 +16,14 @@ def ratios(squared: Floats, least: Floats, out: Floats | None = None) -> Floats:
     return table
 
 
+def pull_power(exponent: float) -> float:
+    """Exponent 1 is the limit in which a row belongs to its nearest centre alone."""
+    return 1 / (exponent - 1) if exponent > 1 else 1e300
+
+
 def pulls(ratio: Floats, exponent: float, out: Floats | None = None) -> Floats:
     """Memberships before they are scaled to sum to 1."""
-    power = 1 / (exponent - 1)
+    power = pull_power(exponent)
     if power == 1:
         return ratio
     if power == 2:

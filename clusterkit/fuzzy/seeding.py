@@ -1,58 +1,68 @@
-"""FCM's `plus` start: greedy k-means++, with each seed then moved to the mean of its rows."""
+"""FCM's `plus` start: greedy k-means++, with each seed then moved to the mean of its rows.
+
+Several starts are drawn side by side, so that they share each pass over the rows.
+"""
 
 import math
 from functools import reduce
 
 import numpy as np
 
-from clusterkit import products
 from clusterkit.arrays import Floats
-from clusterkit.distances import SQEUCLIDEAN
+from clusterkit.events import Listener, Progress
 from clusterkit.fuzzy.loop import Passes
 from clusterkit.fuzzy.memberships import Prototypes
 from clusterkit.fuzzy.sheet import Sheet
 from clusterkit.starts import Lottery, draw
 from clusterkit.stream import Stream
 
+# A kernel reads whole vectors, which may reach this far past the last row.
+_MARGIN = 16
 
-class GreedyLottery(Lottery):
-    def __init__(self, sheet: Sheet) -> None:
-        super().__init__(sheet.span, SQEUCLIDEAN)
-        self.sheet = sheet
+
+class Lotteries:
+    """One span's lottery for each start."""
+
+    def __init__(self, sheet: Sheet, starts: int) -> None:
+        self.sheet, n = sheet, len(sheet.span.X)
+        self.nearest = sheet.span.workspace.empty((starts, n + _MARGIN))
+        self.nearest[:, n:] = 0
+        self.lotteries = [Lottery(sheet.span, line[:n]) for line in self.nearest]
+
+    def totals(self) -> list[list[float]]:
+        return [lottery.totals() for lottery in self.lotteries]
+
+    def holder(self, start: int, block: int, ticket: float) -> tuple[int, Floats]:
+        return self.lotteries[start].holder(block, ticket)
 
     def totals_with(self, candidates: Floats) -> list[Floats]:
-        """Per block, the total that each candidate would leave."""
-        targets = products.Targets(candidates, self.sheet.origin)
+        return self.sheet.try_seeds(candidates, self.nearest, keep=False)
 
-        def of_chunk(part: slice, lifted: Floats) -> Floats:
-            table = targets.squared(self.span.X[part], lifted)[0]
-            np.minimum(table, self.nearest[part], out=table)
-            return np.asarray(self.span.weighted(table, part).sum(axis=1))
-
-        return self.sheet.per_block(of_chunk)
-
-    def add_seed(self, seed: Floats, is_first: bool) -> list[float]:
-        targets = products.Targets(seed[None], self.sheet.origin)
-
-        def of_chunk(part: slice, lifted: Floats) -> int:
-            so_far = np.inf if is_first else self.nearest[part]
-            np.minimum(targets.squared(self.span.X[part], lifted)[1], so_far, out=self.nearest[part])
-            return 0
-
-        self.sheet.per_block(of_chunk)
+    def add_seeds(self, seeds: Floats, are_first: bool) -> list[list[float]]:
+        if are_first:
+            self.nearest[:, :-_MARGIN] = np.inf
+        self.sheet.try_seeds(seeds[:, None], self.nearest, keep=True)
         return self.totals()
 
 
-def plus(passes: Passes, stream: Stream) -> Prototypes:
-    lottery, c = passes.sheets.spawn(GreedyLottery), passes.clusters
-    totals, seeds = lottery.map(Lottery.totals), []
+def plus(passes: Passes, starts: int, stream: Stream, listen: Listener) -> list[Prototypes]:
+    lotteries, c = passes.sheets.spawn(Lotteries, starts), passes.clusters
+    totals, seeds = lotteries.map(Lotteries.totals), np.empty((starts, c, passes.data.rows.p))
     for number in range(c):
-        shares = stream.rand(2 + int(math.log(c)) if number else 1).tolist()
-        candidates = np.array([draw(lottery, totals, share)[1] for share in shares])
-        left = reduce(np.add, lottery.per_block(GreedyLottery.totals_with, candidates)) if number else [0]
-        seeds.append(candidates[np.argmin(left)])
+        listen(Progress("Drawing plus starts", number, c))
+        shares = stream.rand(starts, 2 + int(math.log(c)) if number else 1).tolist()
+        candidates = np.array(
+            [
+                [draw(lotteries, own, share, start)[1] for share in shares[start]]
+                for start, own in enumerate(map(list, zip(*totals, strict=True)))
+            ]
+        )
+        left = np.zeros((starts, 1))
+        if number:
+            left = reduce(np.add, lotteries.per_block(Lotteries.totals_with, candidates))
+        seeds[:, number] = candidates[np.arange(starts), left.argmin(axis=1)]
         if number + 1 < c:
-            totals = lottery.map(GreedyLottery.add_seed, seeds[-1], not number)
+            totals = lotteries.map(Lotteries.add_seeds, seeds[:, number], not number)
     # A centre that starts on a row never leaves it at a high exponent.
-    sums = reduce(np.add, passes.sheets.per_block(Sheet.nearest_sums, np.array(seeds)))
-    return Prototypes(np.array(seeds) + sums[:, :-2] / sums[:, -2:-1])
+    nearest = [passes.moments(Prototypes(rows), 1.0, outer=False) for rows in seeds]
+    return [Prototypes(rows + sums.first / sums.mass[:, None]) for rows, sums in nearest]

@@ -2,19 +2,19 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, TypeVar
 
 import numpy as np
 
-from clusterkit import products
-from clusterkit.arrays import Floats, cuts
-from clusterkit.fuzzy.memberships import Prototypes, pulls, ratios
+from clusterkit import compiled, products
+from clusterkit.arrays import Floats, aligned_zeros, read_only, round_up
+from clusterkit.events import ignore
+from clusterkit.fuzzy.memberships import Prototypes, pull_power, pulls, ratios
 from clusterkit.rows.base import Span
 from clusterkit.stream import Stream
 
 Summary = TypeVar("Summary")
-CELLS = 1 << 16
 
 
 @dataclass
@@ -61,27 +61,19 @@ class Sheet:
 
     def __init__(self, span: Span, origin: Floats, clusters: int) -> None:
         self.span, self.origin = span, origin
-        n, p = span.X.shape
-        step = max(64, min(CELLS // clusters, 2 * CELLS // (p + 2)))
-        store = span.workspace.empty((n * (p + 2),))
-        self._blocks: list[list[tuple[slice, Floats]]] = []
-        for block in span.blocks():
-            # Equal pieces, so that no block ends in a scrap.
-            size = block.stop - block.start
-            pieces = cuts(size, -(-size // -(-size // step)))
-            parts = [slice(block.start + piece.start, block.start + piece.stop) for piece in pieces]
-            cells = [store[part.start * (p + 2) : part.stop * (p + 2)] for part in parts]
-            self._blocks.append(
-                [
-                    (part, products.lift(span.X[part], origin, room.reshape(p + 2, -1)))
-                    for part, room in zip(parts, cells, strict=True)
-                ]
-            )
-        self._tables = np.empty((3, clusters * min(step, n)))
+        self._width = max(clusters, span.X.shape[1] // 2)
+        self._lifted: dict[int, Floats] = {}
 
-    def per_block(self, of_chunk: Callable[[slice, Floats], Summary]) -> list[Summary]:
-        """`of_chunk(rows, lifted rows)`, added up within each block."""
-        return [reduce(_add, (of_chunk(*chunk) for chunk in block)) for block in self._blocks]
+    def per_block(self, of_chunk: Callable[[slice], Summary]) -> list[Summary]:
+        """`of_chunk(rows)`, added up within each block."""
+        chunks = self.span.chunks
+        return [reduce(_add, map(of_chunk, chunks(self._width, b))) for b in self.span.blocks()]
+
+    def lifted(self, part: slice) -> Floats:
+        """Kept from pass to pass, since this class serves small data only."""
+        if part.start not in self._lifted:
+            self._lifted[part.start] = products.lift(self.span.X[part], self.origin)
+        return self._lifted[part.start]
 
     def _drawer(self, source: RandomMemberships) -> Callable[[int], Floats]:
         stream = Stream.resumed(source.bookmarks[self.span.first])
@@ -92,33 +84,47 @@ class Sheet:
 
         return next_rows
 
-    def quick_sums(self, source: Source, exponent: float) -> list[Floats]:
-        """Per block, (c, p + 2): the sums of the lifted rows, weighted by U^m.
+    def random_sums(self, source: RandomMemberships, exponent: float) -> list[Floats]:
+        """As `centre_sums`, but the squared distances are to the origin."""
+        draw = self._drawer(source)
 
-        From Euclidean prototypes, the last column is about their centres, not the origin.
-        """
-        if isinstance(source, RandomMemberships):
-            draw = self._drawer(source)
-            return self.per_block(
-                lambda part, lifted: (
-                    self.span.weighted(draw(lifted.shape[1]) ** exponent, part) @ lifted.T
-                )
-            )
-        targets, c = products.Targets(source.centres, self.origin), len(source.centres)
+        def of_chunk(part: slice) -> Floats:
+            weights = self.span.weighted(draw(part.stop - part.start) ** exponent, part)
+            return np.asarray(weights @ products.lift(self.span.X[part], self.origin).T)
 
-        def of_chunk(part: slice, lifted: Floats) -> Floats:
-            first, second, third = self._tables[:, : c * lifted.shape[1]].reshape(3, c, -1)
-            squared, least = targets.squared(self.span.X[part], lifted, first)
-            ratio = ratios(squared, least, second)
-            pull = pulls(ratio, exponent, third)
+        return self.per_block(of_chunk)
+
+    def centre_sums(self, centres: Floats, exponent: float) -> list[Floats]:
+        """Per block, (c, p + 2) sums weighted by U^m: of the rows less the origin, of 1, and of
+        the squared distances to the centres."""
+        targets = products.Targets(centres, self.origin)
+
+        def of_chunk(part: slice) -> Floats:
+            lifted = self.lifted(part)
+            squared, least = targets.squared(self.span.X[part], lifted)
+            ratio = ratios(squared, least)
+            pull = pulls(ratio, exponent)
             # U^m = pull^m / sum^m, and pull^m = pull * ratio, which saves a second power.
-            total = pull.sum(axis=0)
-            factors = 1 / (total * total) if exponent == 2 else np.exp(-exponent * np.log(total))
+            factors = (1 / pull.sum(axis=0)) ** exponent
             weights = np.multiply(pull, ratio, out=ratio)
             weights *= self.span.weighted(factors, part)
             sums = weights @ lifted.T
             sums[:, -1] = np.vecdot(weights, squared)
             return sums
+
+        return self.per_block(of_chunk)
+
+    def try_seeds(self, seeds: Floats, nearest: Floats, keep: bool) -> list[Floats]:
+        """Per block, the total that each of `seeds` (lines, each, p) would leave of its line of
+        `nearest`. With `keep`, there is one seed to a line, and `nearest` is lowered."""
+        targets = products.Targets(seeds.reshape(-1, seeds.shape[2]), self.origin)
+
+        def of_chunk(part: slice) -> Floats:
+            table = targets.squared(self.span.X[part], self.lifted(part))[0]
+            left = np.minimum(table.reshape(*seeds.shape[:2], -1), nearest[:, None, part])
+            if keep:
+                nearest[:, part] = left[:, 0]
+            return np.asarray(self.span.weighted(left, part).sum(axis=2))
 
         return self.per_block(of_chunk)
 
@@ -128,7 +134,7 @@ class Sheet:
         """Per block, moments from plain differences, with the weights taken through logs."""
         draw = self._drawer(source) if isinstance(source, RandomMemberships) else None
 
-        def of_chunk(part: slice, lifted: Floats) -> Moments:
+        def of_chunk(part: slice) -> Moments:
             X = self.span.X[part]
             counts = self.span.weighted(np.ones(len(X)), part)
             with np.errstate(divide="ignore", invalid="ignore"):
@@ -156,23 +162,58 @@ class Sheet:
         """Whether any membership differs by this much. The first one found ends the search."""
         return any(
             np.abs(old.memberships(X, exponent) - new.memberships(X, exponent)).max() >= by
-            for X in (self.span.X[part] for block in self._blocks for part, _ in block)
+            for X in (self.span.X[part] for part in self.span.chunks(self._width))
         )
 
-    def nearest_sums(self, centres: Floats) -> list[Floats]:
-        """Per block, (c, p + 2): sums of the rows nearest each centre, about that centre, then
-        their weight and their squared distances."""
-        targets, c = products.Targets(centres, self.origin), len(centres)
 
-        def of_chunk(part: slice, lifted: Floats) -> Floats:
-            X = self.span.X[part]
-            squared, least = targets.squared(X, lifted)
-            owners = squared.argmin(axis=0)
-            members = self.span.weighted((owners == np.arange(c)[:, None]).astype(float), part)
-            gaps = X - centres.take(owners, axis=0)
-            return np.column_stack([members @ gaps, members.sum(axis=1), members @ least])
+class CompiledSheet(Sheet):
+    """The same sums from `compiled.fuzzy`. They round differently, so the data's shape alone
+    decides which class is used."""
 
-        return self.per_block(of_chunk)
+    def _room_for(self, points: Floats) -> tuple[Any, Floats, Any]:
+        """The kernels, the points padded for them, and their scratch space."""
+        kernels, (count, p) = compiled.load("fuzzy", ignore), points.shape
+        padded = np.zeros((round_up(count, kernels.ABREAST), p))
+        padded[:count] = points
+        zeros, width = partial(aligned_zeros, dtype=np.float64), kernels.DOUBLES
+        scratch = kernels.Scratch(
+            zeros(kernels.STRIP, round_up(p + 1, 2), width),
+            zeros(kernels.STRIP, len(padded), width),
+            zeros(len(padded), width),
+            zeros(len(padded), width),
+            zeros(width),
+            np.zeros(2 * width, np.int64),
+        )
+        scratch.tiles[:, p] = 1
+        return kernels, padded, scratch
+
+    def _rows(self, block: slice) -> tuple[Floats, Floats]:
+        weights = np.empty(0) if self.span.weights is None else self.span.weights[block]
+        return read_only(self.span.X[block]), read_only(weights)
+
+    def centre_sums(self, centres: Floats, exponent: float) -> list[Floats]:
+        (c, p), power = centres.shape, pull_power(exponent)
+        kernels, padded, scratch = self._room_for(centres - self.origin)
+
+        def of_block(block: slice) -> Floats:
+            sums = np.zeros((len(padded), p + 2))
+            scratch.spreads.fill(0)
+            kernels.weighted_sums(*self._rows(block), self.origin, padded, scratch, c, exponent, power, sums)
+            sums[:, -1] = scratch.spreads.sum(axis=1)
+            return sums[:c]
+
+        return list(map(of_block, self.span.blocks()))
+
+    def try_seeds(self, seeds: Floats, nearest: Floats, keep: bool) -> list[Floats]:
+        lines, each, p = seeds.shape
+        kernels, padded, scratch = self._room_for(seeds.reshape(-1, p))
+
+        def of_block(block: slice) -> Floats:
+            scratch.spreads.fill(0)
+            kernels.try_seeds(*self._rows(block), np.zeros(p), padded, scratch, nearest, block.start, each, keep)
+            return np.asarray(scratch.spreads[: lines * each].sum(axis=1).reshape(lines, each))
+
+        return list(map(of_block, self.span.blocks()))
 
 
 def _add(first: Any, second: Any) -> Any:

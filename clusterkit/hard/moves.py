@@ -7,7 +7,7 @@ Costs are sums of squared or absolute differences, without a distance's constant
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from clusterkit.arrays import Floats, Ints
 from clusterkit.distances import Geometry
@@ -15,6 +15,8 @@ from clusterkit.distances import Geometry
 SQUARED, SPHERICAL, ABSOLUTE = (int(geometry) for geometry in Geometry)
 # A move must gain more than rounding could explain, or ties would go back and forth for ever.
 _MARGIN = 1 - 1e-12
+# Gains dwindle from sweep to sweep, so a swap that is this many sweeps' gain behind is given up.
+_HOPE = 3.0
 
 
 class Points(NamedTuple):
@@ -43,7 +45,24 @@ class Activity(NamedTuple):
 
     changed_in: Ints  # (k,) the sweep
     live: Ints  # (k,) clusters that changed in this sweep or the last
+    # (k,) at most the squared gap to any centre worth trying, times that one's discount on joining.
+    clearance: Floats
     tally: Ints  # this sweep's number, live clusters, distances measured
+
+
+class Plan(NamedTuple):
+    swaps: Ints  # (trials, 2) a cluster, and the row to move it to
+    allowances: Floats  # (trials,) the loss that each may bring and still be kept
+    least_gain: float
+    kept: Clusters  # room for a copy
+    best_labels: Ints
+
+
+def _squared(first: Floats, second: Floats) -> float:
+    distance = 0.0
+    for j in range(len(first)):
+        distance += (first[j] - second[j]) * (first[j] - second[j])
+    return distance
 
 
 def _cost(points: Points, clusters: Clusters, i: int, c: int, sign: float) -> float:
@@ -60,9 +79,7 @@ def _cost(points: Points, clusters: Clusters, i: int, c: int, sign: float) -> fl
             else:
                 distance += max(X[i, j] - marks[c, 0, j], marks[c, 1, j] - X[i, j])
         return min(weight, mass) * distance  # type: ignore[no-any-return]
-    for j in range(X.shape[1]):
-        gap = X[i, j] - marks[c, points.geometry, j]
-        distance += gap * gap
+    distance = _squared(X[i], marks[c, points.geometry])
     if points.geometry == SQUARED:
         after = mass + sign * weight
         return weight * distance * mass / after if after > 0 else 0.0  # type: ignore[no-any-return]
@@ -145,6 +162,25 @@ def _can_leave(points: Points, clusters: Clusters, i: int) -> bool:
     return bool(clusters.sizes[own] > 1 and 0 < points.weights[i] < clusters.masses[own])
 
 
+def _discount(points: Points, clusters: Clusters, c: int) -> float:
+    """Joining cluster c costs a row at least this share of its weighted distance."""
+    heft = clusters.masses[c] * (clusters.lengths[c] if points.geometry == SPHERICAL else 1.0)
+    return heft / (heft + points.heaviest)  # type: ignore[no-any-return]
+
+
+def _note_gaps(points: Points, clusters: Clusters, activity: Activity, c: int) -> None:
+    """Live cluster c is worth trying for every row, and every cluster for c's rows."""
+    if points.geometry == ABSOLUTE:
+        return
+    mark, discount, own = clusters.marks[c, points.geometry], _discount(points, clusters, c), math.inf
+    for other in range(len(clusters.masses)):
+        if other != c and clusters.sizes[other]:
+            gap = _squared(mark, clusters.marks[other, points.geometry])
+            activity.clearance[other] = min(activity.clearance[other], gap * discount)
+            own = min(own, gap * _discount(points, clusters, other))
+    activity.clearance[c] = own
+
+
 def _move(points: Points, clusters: Clusters, activity: Activity, i: int, target: int) -> None:
     own, clusters.labels[i] = clusters.labels[i], target
     for end in range(2):
@@ -185,6 +221,10 @@ def _begin_sweep(activity: Activity, skip: int) -> None:
 def sweep(points: Points, clusters: Clusters, activity: Activity) -> float:
     """Go through the rows in order, moving each that lowers the total. Returns the gain."""
     _begin_sweep(activity, 1)
+    for c in range(len(clusters.masses)):
+        activity.clearance[c] = 0.0 if points.geometry == ABSOLUTE else math.inf
+    for place in range(activity.tally[1]):
+        _note_gaps(points, clusters, activity, activity.live[place])
     gain = 0.0
     for i in range(len(points.X)):
         if not _can_leave(points, clusters, i):
@@ -192,11 +232,16 @@ def sweep(points: Points, clusters: Clusters, activity: Activity) -> float:
         own = clusters.labels[i]
         own_changed = activity.changed_in[own] >= activity.tally[0] - 1
         saving = _cost(points, clusters, i, own, -1.0)
+        # By the triangle inequality, a row within half the clearance has nowhere better to go.
+        if 4 * saving < activity.clearance[own] * points.weights[i]:
+            continue
         target, cost = _cheapest(points, clusters, activity, i, saving * _MARGIN, own_changed)
         if target >= 0:
             saving = _exact_cost(points, clusters, i, own, -1.0)
             if cost < saving * _MARGIN:
                 _move(points, clusters, activity, i, target)
+                _note_gaps(points, clusters, activity, own)
+                _note_gaps(points, clusters, activity, target)
                 gain += saving - cost
     return gain
 
@@ -219,16 +264,42 @@ def _relocate(points: Points, clusters: Clusters, activity: Activity, c: int, se
     return gain
 
 
-def try_swaps(
-    points: Points, clusters: Clusters, activity: Activity, swaps: Ints, least_gain: float
-) -> float:
-    """Relocate clusters as `swaps` (cluster, row) say, sweep to a standstill, return the gain."""
-    _begin_sweep(activity, 2)
-    gain = 0.0
-    for swap in range(len(swaps)):
-        gain += _relocate(points, clusters, activity, swaps[swap, 0], swaps[swap, 1])
-    while True:
-        step = sweep(points, clusters, activity)
-        gain += step
-        if not step > least_gain:
-            return gain
+def _copy(source: Any, target: Any) -> None:
+    for place in range(source.size):
+        target.flat[place] = source.flat[place]
+
+
+def _copy_clusters(source: Clusters, target: Clusters) -> None:
+    _copy(source.labels, target.labels)
+    _copy(source.masses, target.masses)
+    _copy(source.sizes, target.sizes)
+    _copy(source.marks, target.marks)
+    _copy(source.lengths, target.lengths)
+    _copy(source.cursors, target.cursors)
+    _copy(source.below, target.below)
+
+
+def anneal(points: Points, clusters: Clusters, activity: Activity, plan: Plan) -> float:
+    """Try each swap of the plan in turn, sweeping to a standstill after it.
+
+    `clusters` ends at the last swap kept. Returns the greatest gain on the way, whose labels are
+    left in the plan.
+    """
+    _copy_clusters(clusters, plan.kept)
+    level = best = 0.0
+    for trial in range(len(plan.swaps)):
+        _begin_sweep(activity, 2)
+        gain = _relocate(points, clusters, activity, plan.swaps[trial, 0], plan.swaps[trial, 1])
+        needed, step = -plan.allowances[trial], math.inf
+        while step > plan.least_gain and gain + _HOPE * step > needed:
+            step = sweep(points, clusters, activity)
+            gain += step
+        if gain > needed:
+            level += gain
+            _copy_clusters(clusters, plan.kept)
+            if level > best + plan.least_gain:
+                best = level
+                _copy(clusters.labels, plan.best_labels)
+        else:
+            _copy_clusters(plan.kept, clusters)
+    return best

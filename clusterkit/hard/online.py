@@ -101,4 +101,4 @@ class Mover:
 
 def fresh_activity(k: int) -> moves.Activity:
     """Every cluster counts as just changed."""
-    return moves.Activity(np.zeros(k, np.int64), np.zeros(k, np.int64), np.zeros(3, np.int64))
+    return moves.Activity(np.zeros(k, np.int64), np.zeros(k, np.int64), np.zeros(k), np.zeros(3, np.int64))

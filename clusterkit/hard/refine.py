@@ -1,14 +1,15 @@
-"""The search past a local minimum. It only ever keeps a lower total.
+"""The search past a local minimum.
 
 First it breathes (after Fritzke's breathing k-means): add centres to the costliest clusters, then
 take out the least useful. That mends gross faults at any size, at the batch loop's speed. Then it
-swaps: move one to three centres onto costly rows and descend by single-row moves, which finds the
-last per cent on data small enough to afford thousands of tries.
+swaps: move a centre onto a costly row and descend by single-row moves, at first keeping slight
+losses too (annealing). That finds the last per cent, on data small enough to afford many tries.
 """
+
+import math
 
 import numpy as np
 
-from clusterkit import starts
 from clusterkit.arrays import Floats, Ints
 from clusterkit.events import Listener, Progress, ignore
 from clusterkit.hard import batch, moves
@@ -23,11 +24,11 @@ _DEEPEST_BREATH = 5
 # A trial need not converge to show whether it gains.
 _TRIAL_ITERATIONS = 25
 _LEAST_GAIN = 1e-11
-# Swapping stops after this many differences, about a second's work, however many tries that is.
-_SWAP_BUDGET = 1.5e9
-_LEAST_TRIES = 20
-PATIENCE = (30, 8)
-ROUNDS = 2
+# Swaps are cut down to about this many differences, which take a second or two.
+_SWAP_BUDGET = 5e9
+# At each stage, the loss that a swap may bring and still be kept, as a share of a cluster's cost.
+_HEATS = np.geomspace(0.06, 0.008, 12).tolist()
+_SHIFT_SHARE = 0.3
 
 
 def refine(mover: Mover, centres: Floats, stream: Stream, listen: Listener) -> batch.Descent:
@@ -35,13 +36,15 @@ def refine(mover: Mover, centres: Floats, stream: Stream, listen: Listener) -> b
     partition, (k, p) = mover.partition, centres.shape
     # A dropped cluster comes back as a twin of another, goes empty and takes the farthest row.
     centres = np.where(np.isnan(centres), centres[~np.isnan(centres[:, 0])][0], centres)
-    if k > 1:
-        can_swap = partition.data.rows.n * k * (p + 4) * 20 * _LEAST_TRIES < _SWAP_BUDGET
-        if not can_swap:
-            centres = _breathe(partition, centres, stream, listen)
-        else:
-            centres = _swap(mover, centres, stream, listen)
     descent = _settle(partition, centres, SAFETY_ITERATIONS)
+    n, wanted = partition.data.rows.n, 6 + 4 * k
+    # A swap takes more sweeps as clusters grow, and each sweep looks at the few that changed.
+    cost = n * (p + 4) * min(k, 8 + k / 4) * (3 + math.sqrt(n / k) / 2)
+    affordable = int(_SWAP_BUDGET / len(_HEATS) / cost)
+    if k > 1 and affordable < wanted:
+        _settle(partition, _breathe(partition, stream, listen), SAFETY_ITERATIONS)
+    if k > 1 and affordable > 1:
+        _swap(mover, min(wanted, affordable), stream, listen)
     mover.descend(descent, SAFETY_ITERATIONS, ignore)
     return descent
 
@@ -59,8 +62,8 @@ def _row_costs(partition: Partition) -> Floats:
     return np.concatenate(partition.members.per_block(of_span))
 
 
-def _costly_rows(costs: Floats, shares: Floats) -> Ints:
-    """Rows drawn in proportion to their cost."""
+def _in_proportion(costs: Floats, shares: Floats) -> Ints:
+    """Places drawn in proportion to `costs`."""
     running = costs.cumsum()
     return np.minimum(running.searchsorted(shares * running[-1], "right"), len(costs) - 1)
 
@@ -82,16 +85,15 @@ def _usefulness(partition: Partition) -> Floats:
     return np.asarray(np.sum(partition.members.per_block(of_span), axis=0))
 
 
-def _breathe(partition: Partition, centres: Floats, stream: Stream, listen: Listener) -> Floats:
-    k, data = len(centres), partition.data
+def _breathe(partition: Partition, stream: Stream, listen: Listener) -> Floats:
+    k, data = len(partition.centres), partition.data
     depth = data.distinct_rows(k + min(k, _DEEPEST_BREATH)) - k
-    _settle(partition, centres, SAFETY_ITERATIONS)
     best, centres, breaths = partition.total(), partition.centres, 0
     while depth and best:
         listen(Progress("Refining", breaths := breaths + 1, None))
         labels, costs = partition.labels(), _row_costs(partition)
         costliest = np.bincount(labels, costs, k).argsort(kind="stable")[-depth:]
-        added = [_costly_rows(costs * (labels == c), stream.rand(1))[0] for c in costliest]
+        added = [_in_proportion(costs * (labels == c), stream.rand(1))[0] for c in costliest]
         more = np.concatenate([partition.centres, data.rows.take(np.array(added))])
         _settle(partition, more, _TRIAL_ITERATIONS)
         _settle(partition, _most_useful(partition, k), 2 * _TRIAL_ITERATIONS)
@@ -116,34 +118,34 @@ def _most_useful(partition: Partition, k: int) -> Floats:
     return partition.centres[is_kept]
 
 
-def _swap(mover: Mover, centres: Floats, stream: Stream, listen: Listener) -> Floats:
-    partition, (k, p) = mover.partition, centres.shape
-    loops = mover.loops(np.inf, listen)
-    activity = fresh_activity(k)
-    best, best_centres = np.inf, centres
-    for attempt in range(ROUNDS):
-        if attempt:
-            centres = starts.plus(partition.data, k, stream, listen)
-        _settle(partition, centres, SAFETY_ITERATIONS)
+def _plan(partition: Partition, clusters: moves.Clusters, tries: int, heat: float, stream: Stream) -> moves.Plan:
+    costs, usefulness = _row_costs(partition), _usefulness(partition)
+    rows = _in_proportion(costs, stream.rand(tries))
+    # The least useful centres are moved most often, and some just shift within their own cluster.
+    spare = 1 / (np.maximum(usefulness, 0) / (usefulness.mean() or 1) + 0.1) ** 2
+    moved = _in_proportion(spare, stream.rand(tries))
+    moved = np.where(stream.rand(tries) < _SHIFT_SHARE, clusters.labels[rows], moved)
+    total = costs.sum() / partition.distance.factor(partition.data.rows.p)
+    allowances = -np.log1p(-stream.rand(tries)) * heat * total / len(usefulness)
+    kept = moves.Clusters(*map(np.copy, clusters))
+    return moves.Plan(np.column_stack([moved, rows]), allowances, _LEAST_GAIN * total, kept, clusters.labels.copy())
+
+
+def _swap(mover: Mover, tries: int, stream: Stream, listen: Listener) -> None:
+    """Make `tries` swaps at each heat, and leave the partition at the best labels met."""
+    partition, (k, p) = mover.partition, mover.partition.centres.shape
+    loops, activity = mover.loops(np.inf, listen), fresh_activity(k)
+    mover.descend(batch.Descent(), SAFETY_ITERATIONS, ignore)
+    best, best_labels = partition.total(), partition.labels()
+    for stage, heat in enumerate(_HEATS):
+        total = partition.total()
+        if not total or activity.tally[2] * (p + 4) > 2 * _SWAP_BUDGET:
+            break
+        listen(Progress("Refining", stage, len(_HEATS)))
         clusters = mover.clusters(loops)
-        activity.changed_in[:] = activity.tally[0] + 2
-        loops.try_swaps(mover.points, clusters, activity, np.empty((0, 2), np.int64), 0.0)
-        improved = True
-        while improved:
-            mover.adopt(clusters.labels)
-            costs = _row_costs(partition)
-            total = costs.sum()
-            if total < best:
-                best, best_centres = total, partition.centres
-            listen(Progress("Refining", int(activity.tally[2] * (p + 4)), int(_SWAP_BUDGET)))
-            least = _LEAST_GAIN * total / partition.distance.factor(p)
-            base = mover.clusters(loops)
-            tries = PATIENCE[0] + PATIENCE[1] * k
-            plans = np.stack([(k * stream.rand(3 * tries)).astype(np.int64), _costly_rows(costs, stream.rand(3 * tries))], axis=1).reshape(tries, 3, 2)
-            improved = False
-            for t, plan in enumerate(plans):
-                clusters = moves.Clusters(*[a.copy() for a in base])
-                if loops.try_swaps(mover.points, clusters, activity, plan[: (1,1,2,1,2,3)[t % 6]], least) > least:
-                    improved = True
-                    break
-    return best_centres
+        plan = _plan(partition, clusters, tries, heat, stream)
+        lowest = total - loops.anneal(mover.points, clusters, activity, plan) * partition.distance.factor(p)
+        if lowest < best:
+            best, best_labels = lowest, plan.best_labels
+        mover.adopt(clusters.labels)
+    mover.adopt(best_labels)

@@ -7,20 +7,20 @@ has run out are measured again.
 
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from clusterkit import compiled, products
-from clusterkit.arrays import Floats, Ints, chunks, cuts, read_only
+from clusterkit.arrays import Floats, Floats32, Ints, aligned_zeros, chunks, cuts, read_only, round_up
 from clusterkit.distances import Geometry
 from clusterkit.events import ignore
 
 if TYPE_CHECKING:
     from clusterkit.hard.assignment import Assignment
 
-# From this many columns, measuring a row costs more than reading a bound for each centre.
-_WIDE = 24
+# From this many differences a row, measuring all centres costs more than keeping a shortlist.
+_WORTH_SHORTLISTS = 3000
 _SCAN_ROWS = 1 << 18
 
 
@@ -119,25 +119,24 @@ class CompiledScreen(Screen):
         super().restart(members, anchors)
         kernels, span, k, p = self.kernels, self.span, *anchors.shape
         width = kernels.WIDTH
-        padded_k, padded_p = _round_up(k, kernels.ABREAST), _round_up(p, width)
+        padded_k, padded_p = round_up(k, kernels.ABREAST), round_up(p, width)
         # Values of up to 2^50 square and add up within float32's range.
         reach = 2 * max(members.largest, float(np.nanmax(np.abs(anchors))))
         self.scale = math.ldexp(1.0, min(50 - math.frexp(reach)[1], 500))
-        self.narrow = _aligned(padded_k, padded_p)
+        self.narrow = aligned_zeros(padded_k, padded_p)
         self.narrow[k:, :p] = np.inf
-        self.drift = np.full(_round_up(k, width), -np.inf, np.float32)
-        self.drift[:k] = 0
-        self.numbers = np.arange(len(self.drift), dtype=np.float32)
+        self.drift = np.zeros(padded_k + 1, np.float32)
         self.scratch = kernels.Scratch(
             np.empty(kernels.BATCH, np.int64),
-            np.empty(len(self.drift), np.int64),
-            _aligned(p, width),
-            _aligned(padded_k, width),
-            _aligned(3, width),
-            _aligned(1, padded_p)[0],
+            aligned_zeros(p, width),
+            aligned_zeros(3, width),
+            aligned_zeros(kernels.LISTED + 1, width),
+            aligned_zeros(kernels.LISTED + 1, width, dtype=np.int32),
+            aligned_zeros(padded_p),
             np.empty(p + 1),
             np.zeros(2, np.int64),
         )
+        self.rows: Any = None  # frees the last run's shortlists first
         self.rows = kernels.Members(
             read_only(span.X),
             read_only(np.empty(0) if span.weights is None else span.weights),
@@ -146,26 +145,22 @@ class CompiledScreen(Screen):
             members.sums,
             members.grid.splitters,
             members.grid.unit_mass,
-            *self._bounds(k, members.is_one_pass),
+            *self._shortlists(k, members.is_one_pass),
         )
 
-    def _bounds(self, k: int, is_one_pass: bool) -> tuple[np.ndarray, Floats]:
-        """A bound per row and centre, if that pays, fits, and is no larger than the rows."""
-        (n, p), space = self.span.X.shape, self.span.workspace
-        cells = n * k + self.kernels.WIDTH
-        if hasattr(self, "rows") and self.rows.lower.size == cells:
-            return self.rows.lower, self.rows.upper
-        if is_one_pass or p < _WIDE or k > 2 * p or not space.fits(4 * cells + 8 * n):
-            return np.empty(0, np.float32), np.empty(0)
-        lower = space.empty((cells,), np.float32)
-        lower[n * k :] = 0
-        return lower, space.empty((n,))
+    def _shortlists(self, k: int, is_one_pass: bool) -> tuple[Ints, Floats32]:
+        """Room for shortlists and their bounds; none if they would not pay or not fit."""
+        (n, p), space, listed = self.span.X.shape, self.span.workspace, self.kernels.LISTED
+        pays = not is_one_pass and k >= 2 * listed and k * p >= _WORTH_SHORTLISTS
+        rows = n if pays and space.fits(8 * n * (listed + 1)) else 0
+        return space.empty((rows, listed), np.int32), space.empty((rows, listed + 2), np.float32)
 
     def sift(self, members: "Assignment", anchors: Floats) -> tuple[int, Iterator[Ints]]:
         k, p = anchors.shape
         shifts, steps = (moves * self.scale + 1e-30 for moves in self.follow(anchors))
-        if self.rows.lower.size:
+        if self.rows.bounds.size:
             self.drift[:k] = (self.drift[:k] + shifts) * (1 + 2.0**-23)
+            self.drift[-1] = (float(self.drift[-1]) + shifts.max()) * (1 + 2.0**-23)
         # fmin turns a dropped cluster's NaN into a centre at infinity.
         self.narrow[:k, :p] = np.fmin((anchors - self.origin) * self.scale, np.inf)
         centres = self.kernels.Centres(
@@ -173,23 +168,12 @@ class CompiledScreen(Screen):
             self.narrow,
             steps.astype(np.float32),
             self.drift,
-            self.numbers,
             self.origin,
             self.scale,
             self.absolute,
+            -1 << len(self.narrow).bit_length(),
         )
         self.kernels.sift(self.rows, centres, self.scratch)
         moved, unsure = self.scratch.tally.tolist()
         parts = cuts(len(self.leads) if unsure else 0, _SCAN_ROWS)
         return moved, (part.start + np.flatnonzero(self.leads[part] == -np.inf) for part in parts)
-
-
-def _round_up(count: int, step: int) -> int:
-    return -(-count // step) * step
-
-
-def _aligned(rows: int, columns: int) -> np.ndarray:
-    """Zeros that start on a cache line, since a vector load across two costs double."""
-    buffer = np.zeros(rows * columns + 16, np.float32)
-    skip = -buffer.ctypes.data % 64 // 4
-    return buffer[skip : skip + rows * columns].reshape(rows, columns)

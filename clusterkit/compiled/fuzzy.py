@@ -1,0 +1,153 @@
+"""FCM's passes over large data, fused: a strip of rows stays in cache from distances to sums."""
+
+import math
+from typing import Any, NamedTuple
+
+from numba.types import boolean, float64, int64
+
+from clusterkit.arrays import Floats, Ints
+from clusterkit.compiled import lanes as v
+from clusterkit.compiled.jit import array, callee, helper, kernel, record
+from clusterkit.compiled.lanes import DOUBLES
+from clusterkit.compiled.tiles import ABREAST, fill_tile, measure_abreast
+
+STRIP = 16  # tiles
+# ln(m) = 2s(1 + s^2/3 + s^4/5...) for s = (m - 1)/(m + 1), and 2^f by Taylor; highest power first.
+_LOG_TERMS = tuple(2 / math.log(2) / (2 * power + 1) for power in range(9, -1, -1))
+_EXP_TERMS = tuple(math.log(2) ** power / math.factorial(power) for power in range(12, -1, -1))
+
+
+class Scratch(NamedTuple):
+    tiles: Floats  # (STRIP, p + 1 made even, DOUBLES); column p holds ones
+    tables: Floats  # (STRIP, points padded, DOUBLES) squared distances, then weights
+    pulls: Floats  # (points padded, DOUBLES)
+    spreads: Floats  # (points padded, DOUBLES)
+    weights: Floats  # (DOUBLES,) of a tile's rows; 0 past the end of the data
+    chosen: Ints  # (2 * DOUBLES,) the rows of this tile and the next
+
+
+@helper
+def _power(x: Any, exponent: float) -> Any:
+    """x^exponent to about 15 digits, where that is at most 1; 0 if it is below 2^-1000."""
+    one = v.doubles(1)
+    whole = v.binary_exponent(v.multiply(x, v.doubles(math.sqrt(2))))
+    mantissa = v.times_two_to(x, v.subtract(v.doubles(0), whole))
+    s = v.divide(v.subtract(mantissa, one), v.add(mantissa, one))
+    log = v.multiply_add(s, _polynomial(_LOG_TERMS, v.multiply(s, s)), whole)
+    scaled = v.multiply(log, v.doubles(exponent))
+    whole = v.rounded(scaled)
+    result = v.times_two_to(_polynomial(_EXP_TERMS, v.subtract(scaled, whole)), whole)
+    return v.if_less(v.lesser(scaled, log), v.doubles(-1000), v.doubles(0), result)
+
+
+@helper
+def _polynomial(terms: Any, x: Any) -> Any:
+    result = v.doubles(terms[0])
+    for place in range(1, len(terms)):
+        result = v.multiply_add(result, x, v.doubles(terms[place]))
+    return result
+
+
+@callee
+def _measure(X: Floats, weights: Floats, origin: Floats, points: Floats, scratch: Scratch, first: int, slot: int) -> None:
+    """Load the tile of rows from `first`, and its squared distances to the points."""
+    size, tile = min(DOUBLES, len(X) - first), scratch.tiles[slot]
+    for lane in range(2 * DOUBLES):
+        scratch.chosen[lane] = first + lane
+    for lane in range(DOUBLES):
+        scratch.weights[lane] = 0.0 if lane >= size else weights[first + lane] if weights.size else 1.0
+    # The processor foresees the next rows by itself as long as they are short.
+    fill_tile(X, origin, 1.0, tile, scratch.chosen[:size], scratch.chosen[DOUBLES : 2 * DOUBLES * (X.shape[1] > 8)])
+    for group in range(len(points) // ABREAST):
+        distances = measure_abreast(tile, points, group * ABREAST, X.shape[1], False)
+        for place in range(ABREAST):
+            v.store(scratch.tables[slot], (group * ABREAST + place) * DOUBLES, distances[place])
+
+
+@helper
+def _weigh(table: Floats, clusters: int, exponent: float, power: float, scratch: Scratch) -> None:
+    """Turn a tile's squared distances into U^m, as `Sheet` does in NumPy, and add up the spreads."""
+    least, total, one = v.load(table, 0), v.doubles(0), v.doubles(1)
+    for c in range(1, clusters):
+        least = v.lesser(v.load(table, c * DOUBLES), least)
+    for c in range(clusters):
+        squared = v.load(table, c * DOUBLES)
+        ratio = v.if_less(least, squared, v.divide(least, squared), one)
+        pull = ratio if power == 1 else _power(ratio, power)
+        total = v.add(total, pull)
+        v.store(table, c * DOUBLES, v.multiply(pull, ratio))
+        v.store(scratch.pulls, c * DOUBLES, pull)
+    factor = v.divide(one, v.multiply(total, total)) if power == 1 else _power(total, -exponent)
+    factor = v.multiply(factor, v.load(scratch.weights, 0))
+    # A weight times its squared distance is pull * ratio * squared = pull * least.
+    spread_factor = v.multiply(factor, least)
+    for c in range(clusters):
+        at = c * DOUBLES
+        v.store(table, at, v.multiply(v.load(table, at), factor))
+        spread = v.multiply_add(v.load(scratch.pulls, at), spread_factor, v.load(scratch.spreads, at))
+        v.store(scratch.spreads, at, spread)
+
+
+@helper
+def _add_products(scratch: Scratch, slots: int, sums: Floats) -> None:
+    """sums += weights times tiles, for four clusters and two columns at a time."""
+    tiles, tables = scratch.tiles, scratch.tables
+    for group in range(len(sums) // ABREAST):
+        c = group * ABREAST
+        for pair in range(tiles.shape[1] // 2):
+            j = 2 * pair
+            a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = v.doubles(0)
+            for slot in range(slots):
+                column, row = (slot * tiles.shape[1] + j) * DOUBLES, (slot * len(sums) + c) * DOUBLES
+                x, y = v.load(tiles, column), v.load(tiles, column + DOUBLES)
+                a0, b0 = _both(v.load(tables, row), x, y, a0, b0)
+                a1, b1 = _both(v.load(tables, row + DOUBLES), x, y, a1, b1)
+                a2, b2 = _both(v.load(tables, row + 2 * DOUBLES), x, y, a2, b2)
+                a3, b3 = _both(v.load(tables, row + 3 * DOUBLES), x, y, a3, b3)
+            for place, (a, b) in enumerate(((a0, b0), (a1, b1), (a2, b2), (a3, b3))):
+                sums[c + place, j] += v.total(a)
+                sums[c + place, j + 1] += v.total(b)
+
+
+@helper
+def _both(weight: Any, x: Any, y: Any, a: Any, b: Any) -> Any:
+    return v.multiply_add(weight, x, a), v.multiply_add(weight, y, b)
+
+
+_F64, _GRID, _CUBE = array("float64"), array("float64", 2), array("float64", 3)
+_DATA = array("float64", 2, readonly=True), array("float64", readonly=True), _F64, _GRID
+_SCRATCH = record(Scratch, _CUBE, _CUBE, _GRID, _GRID, _F64, array("int64"))
+
+
+@kernel(*_DATA, _SCRATCH, int64, float64, float64, _GRID)
+def weighted_sums(
+    X: Floats, weights: Floats, origin: Floats, centres: Floats, scratch: Scratch, clusters: int, exponent: float, power: float, sums: Floats
+) -> None:
+    """Add the tiles' columns to `sums`, and squared distances to the spreads, weighted by U^m."""
+    for start in range(0, len(X), STRIP * DOUBLES):
+        slots = min(STRIP, (len(X) - start + DOUBLES - 1) // DOUBLES)
+        for slot in range(slots):
+            _measure(X, weights, origin, centres, scratch, start + slot * DOUBLES, slot)
+            _weigh(scratch.tables[slot], clusters, exponent, power, scratch)
+        _add_products(scratch, slots, sums)
+
+
+@kernel(*_DATA, _SCRATCH, _GRID, int64, int64, boolean)
+def try_seeds(
+    X: Floats, weights: Floats, origin: Floats, seeds: Floats, scratch: Scratch, nearest: Floats, offset: int, each: int, keep: bool
+) -> None:
+    """Add to the spreads what each seed would leave of `nearest`, which has a line for `each`
+    seeds. With `keep`, lower `nearest` to that. X's rows start at `offset` in each line, and a
+    line ends in room for a tile."""
+    table = scratch.tables[0]
+    for first in range(0, len(X), DOUBLES):
+        _measure(X, weights, origin, seeds, scratch, first, 0)
+        counts = v.load(scratch.weights, 0)
+        for line in range(len(nearest)):
+            place = line * nearest.shape[1] + offset + first
+            so_far = v.load(nearest, place)
+            for at in range(line * each * DOUBLES, (line + 1) * each * DOUBLES, DOUBLES):
+                left = v.lesser(v.load(table, at), so_far)
+                v.store(scratch.spreads, at, v.multiply_add(left, counts, v.load(scratch.spreads, at)))
+                if keep:
+                    v.store(nearest, place, v.if_less(v.doubles(0), counts, left, so_far))
