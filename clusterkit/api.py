@@ -72,7 +72,7 @@ def kmeans(
         fit = hard.fit(data, k, start, replicates, options, stream, listen)
     model = _model(source, data, Prototypes(fit.centres), options.distance)
     result = KMeansResult(model, source.rows, stream.seed)
-    result.IDX, result.C = data.rows.gather(fit.numbers, 0), model.centres
+    result.IDX, result.C = data.rows.gather(fit.numbers), model.centres
     result.sumd = data.scaling.distances_out(fit.costs)
     result.objective = float(data.scaling.distances_out(fit.total))
     result.replicates, result.converged = fit.replicates, fit.converged
@@ -121,11 +121,15 @@ def fcm(
     """
     from clusterkit.fuzzy.fit import Fitter
 
-    options = FcmOptions(distance, exponent, max_iter, min_improvement, cluster_volume, min_membership)
+    options = FcmOptions(
+        distance, exponent, max_iter, min_improvement, cluster_volume, min_membership
+    )
     preparation = PrepareOptions(standardize, standardize_rows, missing)
     stream, listen = rng(seed), listener(display)
     counts, is_auto = checks.fcm_counts(c), checks.is_auto(c)
-    c, replicates = checks.check_counts(counts and counts[0], "-c", replicates, start, checks.FCM_STARTS)
+    c, replicates = checks.check_counts(
+        counts and counts[0], "-c", replicates, start, checks.FCM_STARTS
+    )
     source = as_input(X, weights, columns, exclude, threads, max_memory)
     start = None if start is None else starts.parse(start, checks.FCM_STARTS, source.names)
     if counts and len(counts) > 1 and isinstance(start, np.ndarray):
@@ -151,7 +155,8 @@ def fcm(
     result.iterations, result.converged = len(result.obj_fcn), fit.run.converged
     result.objective, result.validity = fit.run.objectives[-1], validity
     result.replicates = [
-        FcmReplicate(len(run.objectives), run.objectives[-1], run.converged) for run in fit.replicates
+        FcmReplicate(len(run.objectives), run.objectives[-1], run.converged)
+        for run in fit.replicates
     ]
     _warn_if_unprintable(result.objective)
     return result
@@ -167,13 +172,17 @@ def listener(display: Display) -> Listener:
     return listener_for(display.lower(), print)
 
 
-def _with_start(count: Any, flag: str, replicates: int | None, start: str | Floats | None) -> tuple[int, int]:
+def _with_start(
+    count: Any, flag: str, replicates: int | None, start: str | Floats | None
+) -> tuple[int, int]:
     """The numbers of clusters and of replicates, which centres given as a start also fix."""
     if not isinstance(start, np.ndarray):
         return count, replicates or 1
     pages, centres = start.shape[:2]
     if count not in (None, centres):
-        raise OptionError(f"--start has {centres} centre(s) but {flag} is {count}; a semicolon ends each centre")
+        raise OptionError(
+            f"--start has {centres} centre(s) but {flag} is {count}; a semicolon ends each centre"
+        )
     if replicates not in (None, pages):
         raise OptionError(f"--start has {pages} set(s) of centres but --replicates is {replicates}")
     return checks.cluster_count(centres, flag), pages
@@ -186,5 +195,7 @@ def _model(source: Input, data: Dataset, prototypes: Prototypes, distance: str) 
 
 def _warn_if_unprintable(total: float) -> None:
     if math.isinf(total):
-        message = "the total is too large for a double; the clusters are right, but rescale to see it"
+        message = (
+            "the total is too large for a double; the clusters are right, but rescale to see it"
+        )
         warnings.warn(message, DataWarning, stacklevel=3)

@@ -41,3 +41,8 @@ def aligned_zeros(*shape: int, dtype: type = np.float32) -> NDArray[Any]:
     buffer = np.zeros(size + 64, np.uint8)
     skip = -buffer.ctypes.data % 64
     return buffer[skip : skip + size].view(dtype).reshape(shape)
+
+
+def sums_by(labels: Ints, values: Floats, count: int) -> Floats:
+    """The sum of the values under each label from 0 to `count` - 1."""
+    return np.asarray(np.bincount(labels, values, count), np.float64)

@@ -106,7 +106,7 @@ class Hamming(Distance):
 
     def centres(self, sums: Floats, masses: Floats) -> Floats:
         """The median of bits is the majority, or 0.5 on a tie."""
-        return (np.sign(2 * sums - masses[:, None]) + 1) / 2
+        return np.heaviside(2 * sums - masses[:, None], 0.5)
 
     def factor(self, columns: int) -> float:
         return 1 / columns

@@ -113,7 +113,9 @@ def as_matrix(X: Any, workspace: Workspace, name: str = "X") -> Floats:
         if values.dtype.kind == "O":
             values = values.astype(np.float64)
     except (TypeError, ValueError) as error:
-        raise DataError(f"{name} must be rows of numbers, all of the same length: {error}") from None
+        raise DataError(
+            f"{name} must be rows of numbers, all of the same length: {error}"
+        ) from None
     if values.dtype.kind not in "biuf":
         raise DataError(f"{name} must hold real numbers, not {values.dtype}")
     if values.ndim not in (1, 2):

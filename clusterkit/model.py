@@ -51,7 +51,9 @@ class Model:
         """(c, p, p) in the data's own units, for mahalanobis and fmle."""
         if self.prototypes.covariances is None:
             return None
-        units = np.ones(len(self.columns)) if self.scaling.deviation is None else self.scaling.deviation
+        units = (
+            np.ones(len(self.columns)) if self.scaling.deviation is None else self.scaling.deviation
+        )
         return self.scaling.distances_out(self.prototypes.covariances) * np.outer(units, units)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -106,19 +108,23 @@ class Model:
         with one_blas_thread():
             members = assignments(data, SumGrid.absent(), len(anchors), 1, 1, ignore)
             members.map(Assignment.restart, anchors)
-        return data.rows.gather(members.spawn(Assignment.numbered), 0)
+        return data.rows.gather(members.spawn(Assignment.numbered))
 
     def table(self, rows: Rows, name: str) -> Any:
         """All of D or U, with a line per row."""
         if isinstance(rows, LocalRows):
             cells = rows.n * len(self.prototypes.centres)
-            limits.enforce(cells, limits.MATRIX_CELLS, f"cells of {name}", f"--emit {name} streams it")
+            limits.enforce(
+                cells, limits.MATRIX_CELLS, f"cells of {name}", f"--emit {name} streams it"
+            )
         return rows.tabulate(self.distances if name == "D" else self.memberships)
 
     def distances(self, X: Floats) -> Floats:
         """(n, k) for a block of rows in the data's own units."""
         distance = self.scaling.distance
-        table = distance_table(distance, self.scaling.apply(X), distance.anchors(self.prototypes.centres))
+        table = distance_table(
+            distance, self.scaling.apply(X), distance.anchors(self.prototypes.centres)
+        )
         return self.scaling.distances_out(table).T
 
     def memberships(self, X: Floats) -> Floats:

@@ -55,7 +55,10 @@ def write_model(model: Model, destination: "Destination") -> None:
         "transforms": prototypes.transforms,
         "log_offsets": prototypes.log_offsets,
     }
-    lines = (f'  "{key}": {json.dumps(plain(value), ensure_ascii=False)}' for key, value in fields.items())
+    lines = (
+        f'  "{key}": {json.dumps(plain(value), ensure_ascii=False)}'
+        for key, value in fields.items()
+    )
     with destination.open() as sink:
         sink.write(("{\n" + ",\n".join(lines) + "\n}\n").encode(errors="backslashreplace"))
 
@@ -126,4 +129,6 @@ def _from_fields(fields: dict[str, Any]) -> Model:
     exponent = options.number(fields["exponent"], '"exponent"') if is_fuzzy else None
     checked = options.FcmOptions(exponent=exponent, min_membership=fields["min_membership"])
     low, high = array("low", p), array("high", p)
-    return Model(columns, scaling, prototypes, low, high, distance, exponent, checked.min_membership)
+    return Model(
+        columns, scaling, prototypes, low, high, distance, exponent, checked.min_membership
+    )

@@ -169,7 +169,9 @@ class KMeansOptions:
         if self.distance == "cityblock":
             return "cityblock distance, whose centres are medians,"
         if self.online_phase or self.refine:
-            return f"{'--refine' if self.refine else '--online-phase'}, which moves one row at a time,"
+            return (
+                f"{'--refine' if self.refine else '--online-phase'}, which moves one row at a time,"
+            )
         return "--silhouette" if self.silhouette else None
 
 

@@ -15,7 +15,8 @@ _WORTH_A_PRODUCT = 1 << 18
 
 def middle(points: Floats) -> Floats:
     """An origin near most of the points, even when some are far outliers. NaN rows do not count."""
-    return np.sort(points, axis=0)[np.count_nonzero(~np.isnan(points[:, 0])) // 2]
+    count = np.count_nonzero(~np.isnan(points[:, 0]))
+    return np.array(np.sort(points, axis=0)[count // 2])
 
 
 def lift(X: Floats, origin: Floats, out: Floats | None = None) -> Floats:

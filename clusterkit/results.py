@@ -116,7 +116,7 @@ class FcmResult(Result):
         return self.model.table(self.rows, "U").T
 
     @cached_property
-    def IDX(self) -> Any:  # type: ignore[override]
+    def IDX(self) -> Any:
         """The cluster of each row's highest membership, from 1."""
         return self.rows.tabulate(self.model.strongest)
 

@@ -95,7 +95,9 @@ def _first_past(amounts: Floats, ticket: float) -> tuple[int, float]:
     return place, ticket - (float(running[place - 1]) if place else 0.0)
 
 
-def draw(lottery: Crew[Any], totals: list[list[float]], share: float, *which: int) -> tuple[int, Floats]:
+def draw(
+    lottery: Crew[Any], totals: list[list[float]], share: float, *which: int
+) -> tuple[int, Floats]:
     """The first row whose running share of the tickets exceeds `share`."""
     amounts = [total for blocks in totals for total in blocks]
     if not any(amounts):
@@ -170,7 +172,9 @@ def parse(start: Any, names: tuple[str, ...], columns: list[str] | None) -> str 
             return _checked(_by_name(*read_matrix(os.fspath(start)), columns))
         typed = os.fspath(start).strip("[] ").split(";")
         try:
-            start = [[float(cell) for cell in row.replace(",", " ").split()] for row in typed if row]
+            start = [
+                [float(cell) for cell in row.replace(",", " ").split()] for row in typed if row
+            ]
         except ValueError:
             raise OptionError(
                 f"--start must be {', '.join(names)}, a file, or centres such as '2,1;2,3'; "

@@ -1,5 +1,6 @@
 """Facts about all the rows, each from one pass: ranges, gaps, moments and distinct rows."""
 
+import struct
 from dataclasses import dataclass
 from functools import reduce
 
@@ -49,7 +50,7 @@ def extent(rows: Rows) -> Extent:
 
 
 def _span_extent(span: Span) -> Extent | None:
-    parts = [_chunk_extent(span, part) for part in span.chunks(max(1, span.X.shape[1] // 2))]
+    parts = [_chunk_extent(span, part) for part in span.chunks(span.X.shape[1] // 2)]
     return reduce(Extent.__add__, parts) if parts else None
 
 
@@ -78,15 +79,16 @@ def _chunk_extent(span: Span, part: slice) -> Extent:
 
 
 def _finest(values: Floats) -> float:
-    magnitudes = np.abs(values)
-    least = magnitudes.min()
-    if least > 0:
-        return float(least)
-    # Doubles sort as their bits do, and taking off one wraps zero round to the top.
-    bits = magnitudes.view(np.uint64)
-    bits -= np.uint64(1)
-    least = np.array((int(bits.min()) + 1) % 2**64, np.uint64).view(np.float64)
-    return float(least) if least > 0 else np.inf
+    """Doubles sort as their bits do. Read as unsigned, the least is the smallest value without a
+    minus sign; read as signed, the smallest with one."""
+    sign = 1 << 63
+    least = min(int(values.view(kind).min()) % sign for kind in (np.uint64, np.int64))
+    if not least:
+        # Doubling drops the sign, and taking off one wraps zero round to the top.
+        bits = values.view(np.uint64) << np.uint64(1)
+        least = (int(np.subtract(bits, np.uint64(1), out=bits).min()) + 1) // 2 % sign
+    finest: float = struct.unpack("d", struct.pack("Q", least))[0]
+    return finest if finest > 0 else np.inf
 
 
 def down(combine: np.ufunc, X: Floats) -> Floats:

@@ -11,7 +11,14 @@ from clusterkit.cli.flags import flag
 @flags.source
 @flags.section(
     "Comparing",
-    flag("-k", "-c", "k", value="K", required=True, help="The number of clusters, or a range such as 1:4."),
+    flag(
+        "-k",
+        "-c",
+        "k",
+        value="K",
+        required=True,
+        help="The number of clusters, or a range such as 1:4.",
+    ),
     flags.truth,
     flag("--replicates", value="N", help="Starts for k-means (default: 5)."),
     flags.exponent,

@@ -48,7 +48,9 @@ def command(**given: Any) -> None:
     destination, plot = job.destination(), given["plot"] and PlotFile(given["plot"])
     names = ("criterion", "method", "distance", "exponent", "replicates", "max_iter")
     with job.loaded() as (_, _, source):
-        evaluation = evalclusters(source, counts, **{name: given[name] for name in names}, **job.shared_keywords())
+        evaluation = evalclusters(
+            source, counts, **{name: given[name] for name in names}, **job.shared_keywords()
+        )
         job.console.end_bar()
         job.console.report(evaluation_report(evaluation))
         if plot:

@@ -44,8 +44,12 @@ def command(**given: Any) -> None:
     from clusterkit.cli.fitting import run_fit
 
     typed = {field.name: given[field.name] for field in fields(options.FcmOptions)}
-    checked = options.FcmOptions(**{name: value for name, value in typed.items() if value is not None})
+    checked = options.FcmOptions(
+        **{name: value for name, value in typed.items() if value is not None}
+    )
     counts = options.fcm_counts(given["c"])
-    options.check_counts(counts and counts[0], "-c", given["replicates"], given["start"], options.FCM_STARTS)
+    options.check_counts(
+        counts and counts[0], "-c", given["replicates"], given["start"], options.FCM_STARTS
+    )
     own = {name: given[name] for name in ("c", "start", "replicates")}
     run_fit(given, partial(fcm, **own, **asdict(checked)))

@@ -64,7 +64,9 @@ min_improvement = flag(
     default=options.FcmOptions.min_improvement,
     help="Stop when the objective changes by less (default: 1e-5).",
 )
-min_membership = flag("--min-membership", value="P", help="Leave `cluster` empty if no membership reaches P.")
+min_membership = flag(
+    "--min-membership", value="P", help="Leave `cluster` empty if no membership reaches P."
+)
 
 _file = (
     flag("--header/--no-header", default=None, help="Whether the first row holds names."),
@@ -80,7 +82,11 @@ _READING = "Reading (worked out from the file unless given)"
 file_reading = section(_READING, *_file)
 reading = section(
     _READING,
-    flag("--columns", value="LIST", help="Columns to cluster on: names, positions or ranges (a,b or 2-5)."),
+    flag(
+        "--columns",
+        value="LIST",
+        help="Columns to cluster on: names, positions or ranges (a,b or 2-5).",
+    ),
     flag("--exclude", value="LIST", help="Columns to leave out."),
     *_file,
 )
@@ -93,11 +99,17 @@ preparing = section(
 )
 
 output = (
-    flag("-o", "--output", value="FILE", help="Write here; .tsv, .parquet and .gz choose the format."),
+    flag(
+        "-o", "--output", value="FILE", help="Write here; .tsv, .parquet and .gz choose the format."
+    ),
     flag("--no-output-header", help="Leave out the header line."),
 )
 plot = flag("--plot", value="FILE", help="Draw a plot: .png, .svg or .pdf.")
-plot_columns = flag("--plot-columns", value="LIST", help="Two or three columns to plot (default: principal components).")
+plot_columns = flag(
+    "--plot-columns",
+    value="LIST",
+    help="Two or three columns to plot (default: principal components).",
+)
 truth = flag("--truth", value="COLUMN", help="Known classes to score against; never a feature.")
 
 
@@ -120,7 +132,9 @@ def fit_writing(*emits: str) -> Decorator:
 
 
 seed = flag("--seed", value="N", default="0", help="As MATLAB's rng(N) (default: 0), or random.")
-scheduler = flag("--scheduler", value="ADDRESS", help="Run on Dask (or `local`); INPUT is a folder or glob.")
+scheduler = flag(
+    "--scheduler", value="ADDRESS", help="Run on Dask (or `local`); INPUT is a folder or glob."
+)
 
 
 def running(*extra: Decorator) -> Decorator:

@@ -25,4 +25,6 @@ def command(output: str | None, no_output_header: bool) -> None:
     measurements = iris.data if destination.suffix == ".parquet" else iris.data.astype(str)
     columns = dict(zip(names, measurements.T, strict=True))
     with destination.open() as sink:
-        write_table(columns | {"species": iris.target_names[iris.target]}, sink, not no_output_header)
+        write_table(
+            columns | {"species": iris.target_names[iris.target]}, sink, not no_output_header
+        )

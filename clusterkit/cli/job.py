@@ -35,13 +35,19 @@ class Job:
 
     def __init__(self, flags: Flags) -> None:
         self.flags, self.source = flags, flags["source"]
-        if self.source in (None, "-") and not flags.get("scheduler") and (not sys.stdin or sys.stdin.isatty()):
+        if (
+            self.source in (None, "-")
+            and not flags.get("scheduler")
+            and (not sys.stdin or sys.stdin.isatty())
+        ):
             raise click.exceptions.NoArgsIsHelpError(click.get_current_context())
         self.console = Console("off" if flags["quiet"] else flags["display"])
         self.threads = options.thread_count(flags["threads"])
         limit_threads(self.threads)
         self.workspace = Workspace(options.byte_size(flags["max_memory"]))
-        self.reading = ReadOptions(**{field.name: flags[field.name] for field in fields(ReadOptions)})
+        self.reading = ReadOptions(
+            **{field.name: flags[field.name] for field in fields(ReadOptions)}
+        )
         self.request = ColumnRequest(*map(flags.get, ("columns", "exclude", "weights", "truth")))
         self.stream = rng(flags.get("seed", 0))
         self.header = not flags["no_output_header"]
@@ -52,7 +58,10 @@ class Job:
 
     def _refuse_overwrites(self) -> None:
         files = {"MODEL": self.flags.get("model"), "INPUT": self.source, "-o": self.flags["output"]}
-        files |= {f"--{name}": self.flags.get(name.replace("-", "_")) for name in ("save", "save-model", "plot")}
+        files |= {
+            f"--{name}": self.flags.get(name.replace("-", "_"))
+            for name in ("save", "save-model", "plot")
+        }
         seen: dict[str, str] = {}
         for role, path in files.items():
             if path not in (None, "-", os.devnull):
@@ -71,20 +80,32 @@ class Job:
     def shared_keywords(self) -> Flags:
         """The flags that every fitting function takes."""
         names = ("standardize", "standardize_rows", "missing")
-        return {**{name: self.flags[name] for name in names}, "seed": self.stream, "display": self.console}
+        return {
+            **{name: self.flags[name] for name in names},
+            "seed": self.stream,
+            "display": self.console,
+        }
 
     def introduce(self, name: str, rows: int, features: Features) -> None:
-        self.console.report(summary.columns_report(name, rows, features.names, features.left_out, features.notes))
+        self.console.report(
+            summary.columns_report(name, rows, features.names, features.left_out, features.notes)
+        )
         if str(self.flags.get("seed")).lower() == "random":
-            self.console.write(f"Seed {self.stream.seed}; repeat this run with --seed {self.stream.seed}")
+            self.console.write(
+                f"Seed {self.stream.seed}; repeat this run with --seed {self.stream.seed}"
+            )
 
     @contextmanager
     def loaded(self) -> Iterator[tuple[Table, Features, Input]]:
         """The input, read. A faulty row inside the block is reported by its line."""
         with self.console.active(), open_table(self.source, self.reading, self.workspace) as table:
-            table.on_rows = lambda rows: self.console.progress(Progress(f"Read {rows:,} rows", 0, None))
+            table.on_rows = lambda rows: self.console.progress(
+                Progress(f"Read {rows:,} rows", 0, None)
+            )
             features = table.load(self.request)
-            source = local_input(features.values, features.weights, features.names, self.threads, self.workspace)
+            source = local_input(
+                features.values, features.weights, features.names, self.threads, self.workspace
+            )
             self.introduce(table.name, source.rows.n, features)
             with located(table.locate, features.names):
                 yield table, features, source

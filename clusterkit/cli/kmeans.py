@@ -43,8 +43,12 @@ def command(**given: Any) -> None:
     from clusterkit.api import kmeans
     from clusterkit.cli.fitting import run_fit
 
-    checked = options.KMeansOptions(**{field.name: given[field.name] for field in fields(options.KMeansOptions)})
-    options.check_counts(given["k"], "-k", given["replicates"], given["start"], options.KMEANS_STARTS)
+    checked = options.KMeansOptions(
+        **{field.name: given[field.name] for field in fields(options.KMeansOptions)}
+    )
+    options.check_counts(
+        given["k"], "-k", given["replicates"], given["start"], options.KMEANS_STARTS
+    )
     if given["scheduler"]:
         options.refuse_on_dask(checked.unmergeable())
     own = {name: given[name] for name in ("k", "start", "replicates")}

@@ -24,10 +24,14 @@ class FitPlot:
     def choose_columns(self, table: Table, features: Features) -> None:
         if not self.flags["plot_columns"]:
             return
-        chosen = Finder(table.name, table.names).select(self.flags["plot_columns"], "--plot-columns")
+        chosen = Finder(table.name, table.names).select(
+            self.flags["plot_columns"], "--plot-columns"
+        )
         for name in (table.names[position] for position in chosen):
             if name not in features.names:
-                raise OptionError(f'--plot-columns: "{name}" is not one of the columns clustered on')
+                raise OptionError(
+                    f'--plot-columns: "{name}" is not one of the columns clustered on'
+                )
             self.columns.append(features.names.index(name))
         if len(self.columns) > 3 and self.kind != "profiles":
             raise OptionError(f"--plot-columns takes up to three columns, not {len(self.columns)}")
@@ -42,7 +46,11 @@ class FitPlot:
         else:
             values = result.silhouettes
             if values is None:
-                distance = result.model.distance if result.model.distance in DISTANCES else DISTANCES[0]
+                distance = (
+                    result.model.distance if result.model.distance in DISTANCES else DISTANCES[0]
+                )
                 names = ("standardize", "standardize_rows", "missing")
-                values = silhouette(source, result.IDX, distance, **{name: self.flags[name] for name in names})
+                values = silhouette(
+                    source, result.IDX, distance, **{name: self.flags[name] for name in names}
+                )
             plots.plot_silhouettes(self.file, result, values)

@@ -30,11 +30,15 @@ def command(**given: Any) -> None:
     model = load_model(given["model"])
     job = Job(given)
     if job.emit == ("U" if model.method == "kmeans" else "D"):
-        raise OptionError(f"{given['model']} is a model from {model.method}, which has no {job.emit}")
+        raise OptionError(
+            f"{given['model']} is a model from {model.method}, which has no {job.emit}"
+        )
     if given["min_membership"] is not None:
         if model.method == "kmeans":
             raise OptionError("--min-membership needs a model from fcm")
-        model.min_membership = options.FcmOptions(min_membership=given["min_membership"]).min_membership
+        model.min_membership = options.FcmOptions(
+            min_membership=given["min_membership"]
+        ).min_membership
     with job.console.active():
         if given["scheduler"]:
             from clusterkit.cli.remote import predict_on_dask

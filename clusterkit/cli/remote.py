@@ -19,11 +19,20 @@ from clusterkit.model import Model
 from clusterkit.model_file import write_model
 from clusterkit.options import refuse_on_dask
 from clusterkit.report.outputs import PER_ROW, make_folder, row_results, write_output
-from clusterkit.tables import ColumnRequest, Destination, Features, ReadOptions, open_table, write_columns, write_rows
+from clusterkit.tables import (
+    ColumnRequest,
+    Destination,
+    Features,
+    ReadOptions,
+    open_table,
+    write_columns,
+    write_rows,
+)
 
 try:
-    import dask
     import distributed
+    from dask.delayed import delayed
+    from distributed.comm.core import CommClosedError
 
     from clusterkit.rows.dask_inputs import on_workers, table_blocks
     from clusterkit.rows.dask_rows import in_order
@@ -44,8 +53,14 @@ class Files:
             inside = glob.glob(os.path.join(glob.escape(job.source), "**", "[!_]*"), recursive=True)
             paths = [path for path in inside if path.lower().endswith(_SUFFIXES)]
         else:
-            paths = [job.source] if os.path.isfile(job.source) else glob.glob(job.source, recursive=True)
-        self.inputs = sorted((os.path.abspath(path) for path in paths if os.path.isfile(path)), key=_natural)
+            paths = (
+                [job.source]
+                if os.path.isfile(job.source)
+                else glob.glob(job.source, recursive=True)
+            )
+        self.inputs = sorted(
+            (os.path.abspath(path) for path in paths if os.path.isfile(path)), key=_natural
+        )
         if not self.inputs:
             raise DataError(f"{job.source}: no CSV or Parquet files found")
         self.outputs: list[str] = []
@@ -54,9 +69,15 @@ class Files:
 
     def _plan_outputs(self, folder: str | None, emit: str) -> None:
         if folder is None or folder == "-" or folder.lower().endswith(_SUFFIXES):
-            raise OptionError(f"with --scheduler, the workers write --emit {emit} as one file for each input; give -o FOLDER")
+            raise OptionError(
+                f"with --scheduler, the workers write --emit {emit} as a file for each input; "
+                "give -o FOLDER"
+            )
         root = os.path.commonpath([os.path.dirname(path) for path in self.inputs])
-        self.outputs = [os.path.join(os.path.abspath(folder), os.path.relpath(path, root)) for path in self.inputs]
+        self.outputs = [
+            os.path.join(os.path.abspath(folder), os.path.relpath(path, root))
+            for path in self.inputs
+        ]
         # After a worker is lost its files are read again, so they must stay as they were.
         if set(map(os.path.realpath, self.inputs)) & set(map(os.path.realpath, self.outputs)):
             raise OptionError("with --scheduler, -o must be a folder other than the input's")
@@ -88,14 +109,21 @@ def _connected(job: Job) -> Iterator[Any]:
         try:
             client = stack.enter_context(distributed.Client(target, timeout=_CONNECT_SECONDS))
         except (OSError, ValueError) as error:
-            raise FitError(f"cannot reach a Dask scheduler at {address} ({error}); check that it is running") from None
+            raise FitError(
+                f"cannot reach a Dask scheduler at {address} ({error}); check that it is running"
+            ) from None
         try:
             client.wait_for_workers(1, timeout=_WORKER_SECONDS)
         except TimeoutError:
             raise FitError(f"the Dask scheduler at {address} has no workers") from None
         try:
             yield client
-        except (distributed.KilledWorker, distributed.CancelledError, distributed.comm.CommClosedError, ImportError) as error:
+        except (
+            distributed.KilledWorker,
+            distributed.CancelledError,
+            CommClosedError,
+            ImportError,
+        ) as error:
             raise FitError(f"the Dask cluster at {address} failed: {error}") from None
 
 
@@ -114,7 +142,16 @@ def _destination(path: str) -> Destination:
     return Destination(path)
 
 
-def _write(paths: tuple[str, str], block: Any, labels: Any, *, model: Model, emit: str, reading: ReadOptions, header: bool) -> None:
+def _write(
+    paths: tuple[str, str],
+    block: Any,
+    labels: Any,
+    *,
+    model: Model,
+    emit: str,
+    reading: ReadOptions,
+    header: bool,
+) -> None:
     results, n = row_results(emit, model, block[0], labels), len(block[0])
     with _destination(paths[1]).open() as sink:
         if emit != "rows":
@@ -133,7 +170,9 @@ def fit_on_dask(job: Job, fit: Fit, model_file: Destination | None) -> None:
     files = Files(job)
     destination = None if job.emit in PER_ROW else job.destination()
     with job.console.active(), _connected(job) as client:
-        blocks, features = table_blocks(client, files.inputs, partial(_load, job.reading), job.request)
+        blocks, features = table_blocks(
+            client, files.inputs, partial(_load, job.reading), job.request
+        )
         rows, used = on_workers(client, blocks)
         job.introduce(f"{job.source} ({len(files.inputs):,} files)", rows.n, features)
 
@@ -153,17 +192,30 @@ def fit_on_dask(job: Job, fit: Fit, model_file: Destination | None) -> None:
             with destination.open() as sink:
                 write_output(result, job.emit, sink, job.header)
         elif files.outputs:
-            write = partial(_write, model=result.model, emit=job.emit, reading=job.reading, header=job.header)
+            write = partial(
+                _write, model=result.model, emit=job.emit, reading=job.reading, header=job.header
+            )
             paths = [(files.inputs[place], files.outputs[place]) for place in used]
-            labels = result.IDX.to_delayed() if result.model.method == "kmeans" else [None] * len(used)
-            in_order(client, client.compute(list(map(dask.delayed(write), paths, rows.shards.blocks, labels))))
+            labels = (
+                result.IDX.to_delayed() if result.model.method == "kmeans" else [None] * len(used)
+            )
+            in_order(
+                client,
+                client.compute(list(map(delayed(write), paths, rows.shards.blocks, labels))),
+            )
         else:
             job.console.write("\nTo get the labelled rows, add -o FOLDER.")
 
 
-def _score(path: str, output: str, *, model: Model, emit: str, reading: ReadOptions, header: bool) -> Tally | None:
+def _score(
+    path: str, output: str, *, model: Model, emit: str, reading: ReadOptions, header: bool
+) -> Tally | None:
     with open_table(path, reading) as table:
-        return score(table, model, emit, _destination(output), header, threads=1) if table.has_rows() else None
+        return (
+            score(table, model, emit, _destination(output), header, threads=1)
+            if table.has_rows()
+            else None
+        )
 
 
 def predict_on_dask(job: Job, model: Model) -> Tally:
@@ -171,7 +223,12 @@ def predict_on_dask(job: Job, model: Model) -> Tally:
     outputs = files.outputs or [os.devnull] * len(files.inputs)
     task = partial(_score, model=model, emit=job.emit, reading=job.reading, header=job.header)
     with _connected(job) as client:
-        tallies = [tally for tally in in_order(client, client.map(task, files.inputs, outputs, pure=False)) if tally]
+        tallies = [
+            tally
+            for tally in in_order(client, client.map(task, files.inputs, outputs, pure=False))
+            if tally
+        ]
     if not tallies:
         raise DataError(f"{job.source} has no rows of data")
-    return reduce(Tally.__add__, tallies)
+    total: Tally = reduce(Tally.__add__, tallies)
+    return total

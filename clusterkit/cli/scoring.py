@@ -26,19 +26,27 @@ class Tally:
     notes: list[str] = field(default_factory=list)
 
     def __add__(self, other: "Tally") -> "Tally":
-        extent = self.extent + other.extent if self.extent and other.extent else self.extent or other.extent
-        return Tally(self.sizes + other.sizes, extent, list(dict.fromkeys(self.notes + other.notes)))
+        extent = (
+            self.extent + other.extent
+            if self.extent and other.extent
+            else self.extent or other.extent
+        )
+        return Tally(
+            self.sizes + other.sizes, extent, list(dict.fromkeys(self.notes + other.notes))
+        )
 
     def warn(self, model: Model) -> None:
         if self.extent:
             model.warn_if_far(self.extent.low, self.extent.high)
             if self.extent.incomplete and model.scaling.fill is None:
-                count = self.extent.incomplete
-                message = f"{count:,} of {self.sizes.sum():,} rows could not be assigned, for missing values"
+                count, n = self.extent.incomplete, self.sizes.sum()
+                message = f"{count:,} of {n:,} rows could not be assigned, for missing values"
                 warnings.warn(message, DataWarning, stacklevel=2)
 
 
-def score(table: Table, model: Model, emit: str, destination: Destination, header: bool, threads: int) -> Tally:
+def score(
+    table: Table, model: Model, emit: str, destination: Destination, header: bool, threads: int
+) -> Tally:
     bins = len(model.centres) + 1
     tally = Tally(np.zeros(bins, np.int64))
 

@@ -14,7 +14,8 @@ _seconds_without = 0.0
 def pays(seconds: float) -> bool:
     """Whether to use compiled code for work that would take about `seconds` longer without.
 
-    Only for kernels that leave the result as it is. Small jobs never load them. Their time adds up, so a long series of them gets it in the end.
+    Only for kernels that leave the result as it is. Small jobs never load them. Their time
+    adds up, so a long series of them gets it in the end.
     """
     global _seconds_without
     _seconds_without += seconds

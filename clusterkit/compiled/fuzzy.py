@@ -7,19 +7,21 @@ from numba.types import boolean, float64, int64
 
 from clusterkit.arrays import Floats, Ints
 from clusterkit.compiled import lanes as v
-from clusterkit.compiled.jit import array, callee, helper, kernel, record
+from clusterkit.compiled.jit import array, helper, kernel, record
 from clusterkit.compiled.lanes import DOUBLES
 from clusterkit.compiled.tiles import ABREAST, fill_tile, measure_abreast
 
 STRIP = 16  # tiles
 # ln(m) = 2s(1 + s^2/3 + s^4/5...) for s = (m - 1)/(m + 1), and 2^f by Taylor; highest power first.
 _LOG_TERMS = tuple(2 / math.log(2) / (2 * power + 1) for power in range(9, -1, -1))
-_EXP_TERMS = tuple(math.log(2) ** power / math.factorial(power) for power in range(12, -1, -1))
+_EXP_TERMS = tuple(math.log(2) ** power / math.factorial(power) for power in range(13, -1, -1))
 
 
 class Scratch(NamedTuple):
     tiles: Floats  # (STRIP, p + 1 made even, DOUBLES); column p holds ones
-    tables: Floats  # (STRIP, points padded, DOUBLES) squared distances, then weights
+    # (STRIP, points padded + 1, DOUBLES) squared distances, then weights. The odd line keeps the
+    # tiles' tables from competing for the same cache sets.
+    tables: Floats
     pulls: Floats  # (points padded, DOUBLES)
     spreads: Floats  # (points padded, DOUBLES)
     weights: Floats  # (DOUBLES,) of a tile's rows; 0 past the end of the data
@@ -27,37 +29,61 @@ class Scratch(NamedTuple):
 
 
 @helper
-def _power(x: Any, exponent: float) -> Any:
-    """x^exponent to about 15 digits, where that is at most 1; 0 if it is below 2^-1000."""
+def _log2(x: Any) -> Any:
+    """To about 15 digits, and -inf for anything below 2^-1000."""
     one = v.doubles(1)
     whole = v.binary_exponent(v.multiply(x, v.doubles(math.sqrt(2))))
     mantissa = v.times_two_to(x, v.subtract(v.doubles(0), whole))
     s = v.divide(v.subtract(mantissa, one), v.add(mantissa, one))
     log = v.multiply_add(s, _polynomial(_LOG_TERMS, v.multiply(s, s)), whole)
-    scaled = v.multiply(log, v.doubles(exponent))
-    whole = v.rounded(scaled)
-    result = v.times_two_to(_polynomial(_EXP_TERMS, v.subtract(scaled, whole)), whole)
-    return v.if_less(v.lesser(scaled, log), v.doubles(-1000), v.doubles(0), result)
+    return v.if_less(whole, v.doubles(-1000), v.doubles(-math.inf), log)
+
+
+@helper
+def _exp2(x: Any) -> Any:
+    """For x <= 0: to about 15 digits, and 0 for anything below 2^-1000."""
+    whole = v.rounded(x)
+    result = v.times_two_to(_polynomial(_EXP_TERMS, v.subtract(x, whole)), whole)
+    return v.if_less(x, v.doubles(-1000), v.doubles(0), result)
 
 
 @helper
 def _polynomial(terms: Any, x: Any) -> Any:
-    result = v.doubles(terms[0])
-    for place in range(1, len(terms)):
-        result = v.multiply_add(result, x, v.doubles(terms[place]))
-    return result
+    """Odd and even powers apart, which halves the chain of steps that wait for each other."""
+    odd, even, squared = v.doubles(terms[0]), v.doubles(terms[1]), v.multiply(x, x)
+    for pair in range(1, len(terms) // 2):
+        odd = v.multiply_add(odd, squared, v.doubles(terms[2 * pair]))
+        even = v.multiply_add(even, squared, v.doubles(terms[2 * pair + 1]))
+    return v.multiply_add(odd, x, even)
 
 
-@callee
-def _measure(X: Floats, weights: Floats, origin: Floats, points: Floats, scratch: Scratch, first: int, slot: int) -> None:
+@helper
+def _measure(
+    X: Floats,
+    weights: Floats,
+    origin: Floats,
+    points: Floats,
+    scratch: Scratch,
+    first: int,
+    slot: int,
+) -> None:
     """Load the tile of rows from `first`, and its squared distances to the points."""
     size, tile = min(DOUBLES, len(X) - first), scratch.tiles[slot]
     for lane in range(2 * DOUBLES):
         scratch.chosen[lane] = first + lane
     for lane in range(DOUBLES):
-        scratch.weights[lane] = 0.0 if lane >= size else weights[first + lane] if weights.size else 1.0
+        scratch.weights[lane] = (
+            0.0 if lane >= size else weights[first + lane] if weights.size else 1.0
+        )
     # The processor foresees the next rows by itself as long as they are short.
-    fill_tile(X, origin, 1.0, tile, scratch.chosen[:size], scratch.chosen[DOUBLES : 2 * DOUBLES * (X.shape[1] > 8)])
+    fill_tile(
+        X,
+        origin,
+        1.0,
+        tile,
+        scratch.chosen[:size],
+        scratch.chosen[DOUBLES : 2 * DOUBLES * (X.shape[1] > 8)],
+    )
     for group in range(len(points) // ABREAST):
         distances = measure_abreast(tile, points, group * ABREAST, X.shape[1], False)
         for place in range(ABREAST):
@@ -66,25 +92,34 @@ def _measure(X: Floats, weights: Floats, origin: Floats, points: Floats, scratch
 
 @helper
 def _weigh(table: Floats, clusters: int, exponent: float, power: float, scratch: Scratch) -> None:
-    """Turn a tile's squared distances into U^m, as `Sheet` does in NumPy, and add up the spreads."""
+    """Turn a tile's squared distances into U^m, as `Sheet` does in NumPy; add up the spreads."""
     least, total, one = v.load(table, 0), v.doubles(0), v.doubles(1)
     for c in range(1, clusters):
         least = v.lesser(v.load(table, c * DOUBLES), least)
-    for c in range(clusters):
-        squared = v.load(table, c * DOUBLES)
-        ratio = v.if_less(least, squared, v.divide(least, squared), one)
-        pull = ratio if power == 1 else _power(ratio, power)
-        total = v.add(total, pull)
-        v.store(table, c * DOUBLES, v.multiply(pull, ratio))
-        v.store(scratch.pulls, c * DOUBLES, pull)
-    factor = v.divide(one, v.multiply(total, total)) if power == 1 else _power(total, -exponent)
+    # Short loops let the processor overlap the slow steps of neighbouring clusters.
+    pulls, cells = scratch.pulls, range(0, clusters * DOUBLES, DOUBLES)
+    for at in cells:
+        ratio = v.if_less(least, v.load(table, at), v.divide(least, v.load(table, at)), one)
+        v.store(table, at, ratio)
+        v.store(pulls, at, ratio)
+    if power != 1:
+        for at in cells:
+            v.store(pulls, at, v.multiply(_log2(v.load(pulls, at)), v.doubles(power)))
+        for at in cells:
+            v.store(pulls, at, _exp2(v.load(pulls, at)))
+    for at in cells:
+        total = v.add(total, v.load(pulls, at))
+    if power == 1:
+        factor = v.divide(one, v.multiply(total, total))
+    else:
+        factor = _exp2(v.multiply(_log2(total), v.doubles(-exponent)))
     factor = v.multiply(factor, v.load(scratch.weights, 0))
     # A weight times its squared distance is pull * ratio * squared = pull * least.
     spread_factor = v.multiply(factor, least)
-    for c in range(clusters):
-        at = c * DOUBLES
-        v.store(table, at, v.multiply(v.load(table, at), factor))
-        spread = v.multiply_add(v.load(scratch.pulls, at), spread_factor, v.load(scratch.spreads, at))
+    for at in cells:
+        pull = v.load(pulls, at)
+        v.store(table, at, v.multiply(v.multiply(v.load(table, at), pull), factor))
+        spread = v.multiply_add(pull, spread_factor, v.load(scratch.spreads, at))
         v.store(scratch.spreads, at, spread)
 
 
@@ -98,7 +133,10 @@ def _add_products(scratch: Scratch, slots: int, sums: Floats) -> None:
             j = 2 * pair
             a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = v.doubles(0)
             for slot in range(slots):
-                column, row = (slot * tiles.shape[1] + j) * DOUBLES, (slot * len(sums) + c) * DOUBLES
+                column, row = (
+                    (slot * tiles.shape[1] + j) * DOUBLES,
+                    (slot * tables.shape[1] + c) * DOUBLES,
+                )
                 x, y = v.load(tiles, column), v.load(tiles, column + DOUBLES)
                 a0, b0 = _both(v.load(tables, row), x, y, a0, b0)
                 a1, b1 = _both(v.load(tables, row + DOUBLES), x, y, a1, b1)
@@ -121,7 +159,15 @@ _SCRATCH = record(Scratch, _CUBE, _CUBE, _GRID, _GRID, _F64, array("int64"))
 
 @kernel(*_DATA, _SCRATCH, int64, float64, float64, _GRID)
 def weighted_sums(
-    X: Floats, weights: Floats, origin: Floats, centres: Floats, scratch: Scratch, clusters: int, exponent: float, power: float, sums: Floats
+    X: Floats,
+    weights: Floats,
+    origin: Floats,
+    centres: Floats,
+    scratch: Scratch,
+    clusters: int,
+    exponent: float,
+    power: float,
+    sums: Floats,
 ) -> None:
     """Add the tiles' columns to `sums`, and squared distances to the spreads, weighted by U^m."""
     for start in range(0, len(X), STRIP * DOUBLES):
@@ -134,7 +180,15 @@ def weighted_sums(
 
 @kernel(*_DATA, _SCRATCH, _GRID, int64, int64, boolean)
 def try_seeds(
-    X: Floats, weights: Floats, origin: Floats, seeds: Floats, scratch: Scratch, nearest: Floats, offset: int, each: int, keep: bool
+    X: Floats,
+    weights: Floats,
+    origin: Floats,
+    seeds: Floats,
+    scratch: Scratch,
+    nearest: Floats,
+    offset: int,
+    each: int,
+    keep: bool,
 ) -> None:
     """Add to the spreads what each seed would leave of `nearest`, which has a line for `each`
     seeds. With `keep`, lower `nearest` to that. X's rows start at `offset` in each line, and a
@@ -148,6 +202,8 @@ def try_seeds(
             so_far = v.load(nearest, place)
             for at in range(line * each * DOUBLES, (line + 1) * each * DOUBLES, DOUBLES):
                 left = v.lesser(v.load(table, at), so_far)
-                v.store(scratch.spreads, at, v.multiply_add(left, counts, v.load(scratch.spreads, at)))
+                v.store(
+                    scratch.spreads, at, v.multiply_add(left, counts, v.load(scratch.spreads, at))
+                )
                 if keep:
                     v.store(nearest, place, v.if_less(v.doubles(0), counts, left, so_far))

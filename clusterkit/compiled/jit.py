@@ -1,12 +1,13 @@
 """Numba's compile flags, in one place.
 
 Kernels are serial and release the GIL, so threads stay in Python. They allocate nothing, which
-lets them go without reference counting. Numba's cache misses edits to a helper in another file:
-run `make clean` after one.
+lets them go without reference counting.
 """
 
+import zlib
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -16,6 +17,10 @@ from numba.extending import register_jitable
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _FLAGS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+# Numba's cache misses a change to a helper in another file, so this goes into each kernel's name.
+_HERE = Path(__file__).parent
+_SOURCES = [*sorted(_HERE.glob("*.py")), _HERE.parent / "hard" / "moves.py"]
+_SOURCE_DIGEST = zlib.crc32(b"".join(path.read_bytes() for path in _SOURCES))
 
 
 def array(dtype: str, dimensions: int = 1, readonly: bool = False) -> Any:
@@ -32,13 +37,14 @@ def kernel(*parameters: Any) -> Callable[[Function], Function]:
     """Compile now, for these parameter types only."""
 
     def compile_now(function: Function) -> Function:
-        dispatcher = numba.njit(**_FLAGS)(function)
+        function.__qualname__ = f"{function.__name__}_{_SOURCE_DIGEST:x}"
         try:
-            dispatcher.enable_caching()
-        except RuntimeError:
-            # Neither the package nor the user's cache folder is writable: compile on each run.
+            dispatcher = numba.njit(cache=True, **_FLAGS)(function)
+            dispatcher.compile(parameters)
+        except (RuntimeError, OSError):
+            # Neither the package nor the user's cache folder takes files: compile on each run.
             dispatcher = numba.njit(**_FLAGS)(function)
-        dispatcher.compile(parameters)
+            dispatcher.compile(parameters)
         dispatcher.disable_compile()
         return cast(Function, dispatcher)
 

@@ -30,7 +30,9 @@ def _vector(dtype: Any) -> Any:
     return ir.VectorType(ir.DoubleType(), DOUBLES)
 
 
-register_model(_Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind, _vector(kind.dtype)))
+register_model(_Lanes)(
+    lambda manager, kind: models.PrimitiveModel(manager, kind, _vector(kind.dtype))
+)
 
 
 def _call(builder: Any, name: str, result: Any, *values: Any, fastmath: Any = ()) -> Any:
@@ -78,7 +80,9 @@ _FRACTION_BITS = _LONGS([52] * DOUBLES)
 def _binary_exponent(builder: Any, x: Any) -> Any:
     """For positive doubles, the e with 2^e <= x < 2^(e + 1)."""
     biased = builder.lshr(builder.bitcast(x, _LONGS), _FRACTION_BITS)
-    exponent = builder.trunc(builder.sub(biased, _LONGS([1023] * DOUBLES)), ir.VectorType(_INT32, DOUBLES))
+    exponent = builder.trunc(
+        builder.sub(biased, _LONGS([1023] * DOUBLES)), ir.VectorType(_INT32, DOUBLES)
+    )
     return builder.sitofp(exponent, x.type)
 
 
@@ -86,7 +90,9 @@ def _times_two_to(builder: Any, x: Any, power: Any) -> Any:
     """For doubles and whole powers, as long as the result is a normal number."""
     # Adding this leaves a whole number's two's complement in the low bits.
     low_bits = builder.bitcast(builder.fadd(power, x.type([1.5 * 2**52] * DOUBLES)), _LONGS)
-    return builder.bitcast(builder.add(builder.bitcast(x, _LONGS), builder.shl(low_bits, _FRACTION_BITS)), x.type)
+    return builder.bitcast(
+        builder.add(builder.bitcast(x, _LONGS), builder.shl(low_bits, _FRACTION_BITS)), x.type
+    )
 
 
 add = _operation(lambda b, x, y: b.fadd(x, y))
@@ -105,28 +111,34 @@ binary_exponent = _operation(_binary_exponent)
 times_two_to = _operation(_times_two_to)
 
 
-def _address(context: Any, builder: Any, array_type: Any, values: Any, index: Any, kind: Any) -> Any:
+def _address(
+    context: Any, builder: Any, array_type: Any, values: Any, index: Any, kind: Any
+) -> Any:
     data = context.make_array(array_type)(context, builder, values).data
     return builder.bitcast(builder.gep(data, [index]), kind.as_pointer())
 
 
 def _load(context: Any, values: Any, index: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_address(context, builder, values, *args, _vector(values.dtype)), align=4)
+        return builder.load(
+            _address(context, builder, values, args[0], args[1], _vector(values.dtype)), align=4
+        )
 
     return _Lanes(values.dtype)(values, types.intp), generate
 
 
 def _store(context: Any, values: Any, index: Any, lanes: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        builder.store(args[2], _address(context, builder, values, *args[:2], args[2].type), align=4)
+        builder.store(
+            args[2], _address(context, builder, values, args[0], args[1], args[2].type), align=4
+        )
 
     return types.void(values, types.intp, lanes), generate
 
 
 def _prefetch(context: Any, values: Any, index: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        address = _address(context, builder, values, *args, ir.IntType(8))
+        address = _address(context, builder, values, args[0], args[1], ir.IntType(8))
         _call(builder, "prefetch.p0", ir.VoidType(), address, _INT32(0), _INT32(3), _INT32(1))
 
     return types.void(values, types.intp), generate
@@ -153,18 +165,9 @@ def _like(context: Any, values: Any, value: Any) -> Any:
     return _Lanes(values.dtype)(values, values.dtype), generate
 
 
-def _tagged(context: Any, lanes: Any, mask: Any, tag: Any) -> Any:
-    """Each float32 with its bits outside `mask` replaced by `tag`."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        mask, tag = (_spread(builder, value, SINGLES) for value in args[1:])
-        kept = builder.and_(builder.bitcast(args[0], mask.type), mask)
-        return builder.bitcast(builder.or_(kept, tag), args[0].type)
-
-    return lanes(lanes, types.int32, types.int32), generate
-
-
-def _turn_square(context: Any, X: Any, starts: Any, origin: Any, j: Any, scale: Any, tile: Any, lane: Any) -> Any:
+def _turn_square(
+    context: Any, X: Any, starts: Any, origin: Any, j: Any, scale: Any, tile: Any, lane: Any
+) -> Any:
     """Columns j to j + 7 of eight rows of X, as (x - origin) * scale, into `tile` transposed.
 
     `starts` holds the rows' indices in X, and they go to eight lanes from `lane` on.
@@ -177,15 +180,22 @@ def _turn_square(context: Any, X: Any, starts: Any, origin: Any, j: Any, scale: 
         def address(place: int, index: Any, kind: Any) -> Any:
             return _address(context, builder, signature.args[place], args[place], index, kind)
 
-        shift, factor = builder.load(address(2, args[3], source), align=8), _spread(builder, args[4], 8)
+        shift, factor = (
+            builder.load(address(2, args[3], source), align=8),
+            _spread(builder, args[4], 8),
+        )
         rows = []
         for start in cgutils.unpack_tuple(builder, args[1]):
             row = builder.load(address(0, builder.add(start, args[3]), source), align=8)
             rows.append(builder.fptrunc(builder.fmul(builder.fsub(row, shift), factor), target))
         # Three rounds of interleaving the first half with the second transpose eight rows.
-        masks = [ir.VectorType(_INT32, 8)([h + i // 2 + 8 * (i % 2) for i in range(8)]) for h in (0, 4)]
+        masks = [
+            ir.VectorType(_INT32, 8)([h + i // 2 + 8 * (i % 2) for i in range(8)]) for h in (0, 4)
+        ]
         for _ in range(3):
-            rows = [builder.shuffle_vector(rows[i], rows[i + 4], m) for i in range(4) for m in masks]
+            rows = [
+                builder.shuffle_vector(rows[i], rows[i + 4], m) for i in range(4) for m in masks
+            ]
         for step, column in enumerate(rows):
             first = builder.mul(builder.add(args[3], _INT64(step)), _INT64(lanes.count))
             builder.store(column, address(5, builder.add(first, args[6]), target), align=4)
@@ -195,4 +205,4 @@ def _turn_square(context: Any, X: Any, starts: Any, origin: Any, j: Any, scale: 
 
 singles, doubles = _filled(types.float32), _filled(types.float64)
 load, store, prefetch = intrinsic(_load), intrinsic(_store), intrinsic(_prefetch)
-like, tagged, turn_square = intrinsic(_like), intrinsic(_tagged), intrinsic(_turn_square)
+like, turn_square = intrinsic(_like), intrinsic(_turn_square)

@@ -5,7 +5,14 @@ from numba.types import float64, int64
 from clusterkit.compiled.jit import array, callee, helper, kernel, record
 from clusterkit.hard import moves
 
-for _small in (moves._squared, moves._discount, moves._cost, moves._can_leave, moves._cheapest, moves._begin_sweep):
+for _small in (
+    moves._squared,
+    moves._discount,
+    moves._cost,
+    moves._can_leave,
+    moves._cheapest,
+    moves._begin_sweep,
+):
     helper(_small)
 for _large in (moves._exact_cost, moves._note_gaps, moves._shift, moves._move, moves._relocate):
     callee(_large)
@@ -25,7 +32,9 @@ _POINTS = record(
     int64,
 )
 _CUBE = array("float64", 3)
-_CLUSTERS = record(moves.Clusters, array("int32"), _F64, _I64, _CUBE, _F64, array("int64", 3), _CUBE)
+_CLUSTERS = record(
+    moves.Clusters, array("int32"), _F64, _I64, _CUBE, _F64, array("int64", 3), _CUBE
+)
 _ACTIVITY = record(moves.Activity, _I64, _I64, _F64, _I64)
 
 mark_medians = kernel(_POINTS, _CLUSTERS, int64)(moves.mark_medians)

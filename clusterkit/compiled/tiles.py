@@ -18,7 +18,9 @@ index: Any = np.uint64
 
 
 @helper
-def fill_tile(X: Floats, origin: Floats, scale: float, tile: Any, chosen: Ints, ahead: Ints) -> None:
+def fill_tile(
+    X: Floats, origin: Floats, scale: float, tile: Any, chosen: Ints, ahead: Ints
+) -> None:
     """Put (x - origin) * scale of the chosen rows in the tile, and send for the rows ahead."""
     p = X.shape[1]
     if p <= SHORT_ROW:
@@ -30,11 +32,13 @@ def fill_tile(X: Floats, origin: Floats, scale: float, tile: Any, chosen: Ints, 
         return
     for lane in range(0, len(chosen), 8):
         starts = _eight_starts(chosen, lane, p)
+        for i in ahead[lane : lane + 8]:
+            v.prefetch(X, i * p)
         for first in range(0, p, 8):
             # The last square may overlap the one before.
             v.turn_square(X, starts, origin, min(first, p - 8), scale, tile, lane)
             for i in ahead[lane : lane + 8]:
-                v.prefetch(X, i * p + first + 7)
+                v.prefetch(X, i * p + min(first + 7, p - 1))
 
 
 @helper

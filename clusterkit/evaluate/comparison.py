@@ -78,8 +78,12 @@ def compare(
         "seed": rng(seed).seed,
         "display": without_runs(listen),
     }
-    hard = partial(kmeans, source, replicates=PAPER_REPLICATES if replicates is None else replicates, **shared)
-    soft = partial(fcm, source, exponent=exponent, min_improvement=min_improvement, **shared)
+    hard: Callable[..., KMeansResult] = partial(
+        kmeans, source, replicates=PAPER_REPLICATES if replicates is None else replicates, **shared
+    )
+    soft: Callable[..., FcmResult] = partial(
+        fcm, source, exponent=exponent, min_improvement=min_improvement, **shared
+    )
     with warnings.catch_warnings():
         # Imports and compiling must not be timed. This also refuses too large a k at once.
         warnings.simplefilter("ignore", ClusterkitWarning)
@@ -99,7 +103,16 @@ def compare(
             score = partial(agreement, k=count, classes=classes, class_count=int(classes.max()) + 1)
             scores = score(first.labels), score(second.labels)
         contests.append(
-            Contest(count, first, second, (first_time, second_time), operations, between, ambiguous, scores)
+            Contest(
+                count,
+                first,
+                second,
+                (first_time, second_time),
+                operations,
+                between,
+                ambiguous,
+                scores,
+            )
         )
     return contests
 

@@ -109,7 +109,13 @@ def evalclusters(
 
 
 def _judge_fcm(
-    data: Dataset, counts: list[int], names: tuple[str, ...], replicates: int, options: FcmOptions, stream: Stream, listen: Listener
+    data: Dataset,
+    counts: list[int],
+    names: tuple[str, ...],
+    replicates: int,
+    options: FcmOptions,
+    stream: Stream,
+    listen: Listener,
 ) -> Evaluation:
     fits = fuzzy_counts.fit_each(data, counts, None, replicates, options, stream, listen)
     indices = [fuzzy_counts.indices(data, fit.run) for fit in fits]
@@ -121,13 +127,23 @@ def _judge_fcm(
 
 
 def _judge_kmeans(
-    data: Dataset, counts: list[int], names: tuple[str, ...], replicates: int, options: KMeansOptions, stream: Stream, listen: Listener
+    data: Dataset,
+    counts: list[int],
+    names: tuple[str, ...],
+    replicates: int,
+    options: KMeansOptions,
+    stream: Stream,
+    listen: Listener,
 ) -> Evaluation:
     data.require_rows_for(counts[-1])
     quietly = without_runs(listen)
     # With its own copy of the stream, each criterion gives the same values alone or among all.
     gap_stream = stream if names == ("gap",) else Stream.resumed(stream.position())
-    totals, criteria, errors = np.empty(len(counts)), {name: np.empty(len(counts)) for name in names}, None
+    totals, criteria, errors = (
+        np.empty(len(counts)),
+        {name: np.empty(len(counts)) for name in names},
+        None,
+    )
     if "gap" in names:
 
         def total_of(rows: Dataset, k: int) -> float:
@@ -144,11 +160,15 @@ def _judge_kmeans(
         groups = Groups(data, np.concatenate(fit.numbers.map(np.asarray)) - 1, k)
         for name in set(names) - {"gap"}:
             criteria[name][place] = _JUDGES[name](groups)
-    return Evaluation("kmeans", np.array(counts), data.scaling.distances_out(totals), criteria, errors)
+    return Evaluation(
+        "kmeans", np.array(counts), data.scaling.distances_out(totals), criteria, errors
+    )
 
 
 def _mean_silhouette(groups: Groups) -> float:
-    return float(np.average(silhouettes(groups, groups.data.distance.name), weights=groups.span.weights))
+    return float(
+        np.average(silhouettes(groups, groups.data.distance.name), weights=groups.span.weights)
+    )
 
 
 _JUDGES = {

@@ -27,7 +27,9 @@ def indices(data: Dataset, run: Run) -> dict[str, float]:
     gaps = SQEUCLIDEAN.between(centres, centres)
     np.fill_diagonal(gaps, np.inf)
     xie_beni = compactness / mass / gaps.min() if gaps.min() else np.inf
-    return dict(zip(CRITERIA["fcm"], map(float, (xie_beni, squares / mass, entropy / mass)), strict=True))
+    return dict(
+        zip(CRITERIA["fcm"], map(float, (xie_beni, squares / mass, entropy / mass)), strict=True)
+    )
 
 
 def _sums(span: Span, prototypes: Prototypes, exponent: float) -> list[Floats]:
@@ -42,7 +44,13 @@ def _sums(span: Span, prototypes: Prototypes, exponent: float) -> list[Floats]:
 
 
 def fit_each(
-    data: Dataset, counts: list[int], start: Any, replicates: int, options: FcmOptions, stream: Stream, listen: Listener
+    data: Dataset,
+    counts: list[int],
+    start: Any,
+    replicates: int,
+    options: FcmOptions,
+    stream: Stream,
+    listen: Listener,
 ) -> list[FuzzyFit]:
     """A fit for each count, all at one exponent, since indices at different ones do not compare.
 
@@ -65,7 +73,13 @@ def fit_each(
 
 
 def choose_count(
-    data: Dataset, counts: list[int], start: Any, replicates: int, options: FcmOptions, stream: Stream, listen: Listener
+    data: Dataset,
+    counts: list[int],
+    start: Any,
+    replicates: int,
+    options: FcmOptions,
+    stream: Stream,
+    listen: Listener,
 ) -> tuple[FuzzyFit, dict[int, float]]:
     """The fit with the lowest Xie-Beni index, and the index of each count."""
     fits = fit_each(data, counts, start, replicates, options, stream, listen)

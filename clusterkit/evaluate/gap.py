@@ -14,13 +14,19 @@ REFERENCE_SETS = 100
 
 
 def expected_log_totals(
-    data: Dataset, counts: list[int], total_of: Callable[[Dataset, int], float], stream: Stream, listen: Listener
+    data: Dataset,
+    counts: list[int],
+    total_of: Callable[[Dataset, int], float],
+    stream: Stream,
+    listen: Listener,
 ) -> tuple[Floats, Floats]:
     """For each count, the mean log total of structureless data, and its standard error."""
     totals = np.empty((REFERENCE_SETS, len(counts)))
     for number, reference in enumerate(_references(data, stream)):
         listen(Progress("Clustering reference sets", number, REFERENCE_SETS))
-        totals[number] = [total_of(reference, k) if reference.distinct_rows(k) == k else 0 for k in counts]
+        totals[number] = [
+            total_of(reference, k) if reference.distinct_rows(k) == k else 0 for k in counts
+        ]
     with np.errstate(divide="ignore", invalid="ignore"):
         logs = np.log(totals)
         return logs.mean(axis=0), logs.std(axis=0) * np.sqrt(1 + 1 / REFERENCE_SETS)

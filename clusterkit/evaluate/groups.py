@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from clusterkit.arrays import Floats, Ints
+from clusterkit.arrays import Floats, Ints, sums_by
 from clusterkit.dataset import Dataset
 from clusterkit.distances import SQEUCLIDEAN
 from clusterkit.rows.base import Span
@@ -26,11 +26,13 @@ class Groups:
             labels = self.labels[span.first + part.start : span.first + part.stop]
             values = span.weighted(of_rows(span.X[part], labels), part)
             cells = np.arange(width)[:, None] * self.k + labels
-            return np.bincount(cells.ravel(), values.ravel(), width * self.k)
+            return sums_by(cells.ravel(), values.ravel(), width * self.k)
 
         def of_span(span: Span) -> list[Floats]:
             zeros, p = np.zeros(width * self.k), span.X.shape[1]
-            return [sum((of_chunk(span, c) for c in span.chunks(p, b)), zeros) for b in span.blocks()]
+            return [
+                sum((of_chunk(span, c) for c in span.chunks(p, b)), zeros) for b in span.blocks()
+            ]
 
         sums = np.sum(self.data.rows.spans.per_block(of_span), axis=0)
         return np.asarray((sums.reshape(width, self.k) / self.masses).T)

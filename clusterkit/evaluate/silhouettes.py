@@ -43,7 +43,9 @@ def silhouette(
     labels = np.asarray(IDX).reshape(-1)
     if len(labels) != raw.n:
         raise OptionError(f"there are {len(labels)} labels for {raw.n} rows")
-    return of_labels(prepare(raw, DISTANCES.get(distance, SQEUCLIDEAN), preparation), labels, distance)
+    return of_labels(
+        prepare(raw, DISTANCES.get(distance, SQEUCLIDEAN), preparation), labels, distance
+    )
 
 
 def of_labels(data: Dataset, labels: np.ndarray, distance: str) -> Floats:
@@ -61,7 +63,9 @@ def _codes(labels: np.ndarray) -> tuple[np.ndarray, int]:
         return (is_used.cumsum(dtype=np.int32) - 1).take(labels), int(is_used.sum())
     if labels.dtype.kind == "f" and np.isnan(labels).any():
         raise DataError(f"row {np.isnan(labels).argmax() + 1} has values but no label")
-    names, codes = np.unique(labels.astype(str) if labels.dtype == object else labels, return_inverse=True)
+    names, codes = np.unique(
+        labels.astype(str) if labels.dtype == object else labels, return_inverse=True
+    )
     return codes, len(names)
 
 
@@ -110,7 +114,8 @@ def _squared_means(groups: Groups) -> Callable[[Floats], Floats]:
 
     def of_rows(X: Floats) -> Floats:
         table = np.ascontiguousarray(products.distance_table(SQEUCLIDEAN, X, means))
-        return np.add(table, variances, out=table)
+        table += variances
+        return table
 
     return of_rows
 
@@ -126,7 +131,9 @@ def _euclidean_means(groups: Groups) -> Callable[[Floats], Floats]:
         # Multiplying by this adds up a tile's distances by cluster, each with its share.
         shares = np.zeros((len(clusters), len(members)))
         shares[places, np.arange(len(members))] = 1.0 if weights is None else weights[members]
-        tiles.append((products.Targets(X[members], origin), clusters, shares / groups.masses[clusters, None]))
+        tiles.append(
+            (products.Targets(X[members], origin), clusters, shares / groups.masses[clusters, None])
+        )
 
     def of_rows(rows: Floats) -> Floats:
         lifted, table = products.lift(rows, origin), np.zeros((groups.k, len(rows)))
@@ -166,7 +173,9 @@ def _cityblock_means(groups: Groups) -> tuple[Floats, Floats]:
     own, other = np.empty(n), np.full(n, np.inf)
     for batch in cuts(groups.k, rows.threads.count):
         clusters = range(batch.start, batch.stop)
-        for cluster, distances in zip(clusters, rows.threads.map(mean_distances, clusters), strict=True):
+        for cluster, distances in zip(
+            clusters, rows.threads.map(mean_distances, clusters), strict=True
+        ):
             np.copyto(own, distances, where=labels == cluster)
             np.minimum(other, distances, out=other, where=labels != cluster)
     return own, other

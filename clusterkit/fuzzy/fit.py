@@ -47,7 +47,9 @@ def exponent_for(options: FcmOptions, n: int, p: int) -> float:
     if options.exponent == "auto":
         # Schwämmle and Jensen, Bioinformatics 26(22), 2010.
         return float(
-            1 + (1418 / n + 22.05) / p**2 + (12.33 / n + 0.243) * p ** (-0.0406 * math.log(n) - 0.1134)
+            1
+            + (1418 / n + 22.05) / p**2
+            + (12.33 / n + 0.243) * p ** (-0.0406 * math.log(n) - 0.1134)
         )
     return float(options.exponent or DEFAULT_EXPONENT)
 
@@ -60,7 +62,9 @@ def lowered_warning(exponent: float) -> RemedyWarning:
 
 
 class Fitter:
-    def __init__(self, data: Dataset, c: int, options: FcmOptions, stream: Stream, listen: Listener) -> None:
+    def __init__(
+        self, data: Dataset, c: int, options: FcmOptions, stream: Stream, listen: Listener
+    ) -> None:
         data.require_rows_for(c)
         self.data, self.options, self.stream, self.listen = data, options, stream, listen
         self.passes = Passes(data, c, listen)
@@ -148,8 +152,9 @@ class Fitter:
         if run.rank < result.run.rank + margin:
             fault = "centres that coincide" if result.coincide else "a poor minimum"
             message = (
-                f"MATLAB's random start ended in {fault} (objective {result.run.objectives[-1]:g}); "
-                f"refitted from a plus start ({run.objectives[-1]:g}). --start random keeps the first."
+                f"MATLAB's random start ended in {fault} (objective "
+                f"{result.run.objectives[-1]:g}); refitted from a plus start "
+                f"({run.objectives[-1]:g}). --start random keeps the first."
             )
             result.run, result.coincide = run, coincide
             result.warnings.append(RemedyWarning(message))
@@ -166,7 +171,7 @@ class Fitter:
         centres, covariances = prototypes.centres, prototypes.covariances
         nearest = self.passes.moments(Prototypes(centres), 1.0, outer=False)[1]
         scales = np.exp(nearest.log_scale)
-        mean_square = (nearest.second @ scales) / (nearest.mass @ scales)
+        mean_square = float(nearest.second @ scales / (nearest.mass @ scales))
         pairs = _close_pairs(centres, _COINCIDENT**2 * mean_square)
         if covariances is None or not isinstance(self.norm, GustafsonKessel):
             return any(pairs)

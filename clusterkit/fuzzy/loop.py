@@ -48,7 +48,9 @@ class Passes:
         is_large = data.rows.n * clusters * (data.rows.p + 32) > COMPILED_FROM
         if is_large:
             compiled.load("fuzzy", listen)
-        self.sheets = data.rows.spans.spawn(CompiledSheet if is_large else Sheet, self.origin, clusters)
+        self.sheets = data.rows.spans.spawn(
+            CompiledSheet if is_large else Sheet, self.origin, clusters
+        )
 
     def random_start(self, stream: Stream) -> RandomMemberships:
         bookmarks = {}
@@ -60,9 +62,17 @@ class Passes:
     def moments(self, source: Source, exponent: float, outer: bool) -> tuple[Floats, Moments]:
         """The centres that the moments are about, and the moments."""
         is_random = isinstance(source, RandomMemberships)
-        about = source.centres if isinstance(source, Prototypes) else np.tile(self.origin, (self.clusters, 1))
+        about = (
+            source.centres
+            if isinstance(source, Prototypes)
+            else np.tile(self.origin, (self.clusters, 1))
+        )
         if not outer and (is_random or exponent * math.log(self.clusters) < 400):
-            quick = methodcaller("random_sums", source, exponent) if is_random else methodcaller("centre_sums", about, exponent)
+            quick = (
+                methodcaller("random_sums", source, exponent)
+                if is_random
+                else methodcaller("centre_sums", about, exponent)
+            )
             sums = reduce(np.add, self.sheets.per_block(quick))
             mass, second, offsets = sums[:, -2], sums[:, -1], about - self.origin
             is_near = np.vecdot(offsets, offsets) * mass <= _FAR_SQUARED * second
@@ -79,7 +89,9 @@ class Passes:
         moments.mass = np.where(moments.mass > 0, moments.mass, 1.0)
         return moments
 
-    def step(self, source: Source, exponent: float, norm: Euclidean) -> tuple[Prototypes, Objective]:
+    def step(
+        self, source: Source, exponent: float, norm: Euclidean
+    ) -> tuple[Prototypes, Objective]:
         """New prototypes from the old U, and the objective of the two together."""
         about, moments = self.moments(source, exponent, norm.needs_outer)
         centres, spread, kept = _recentred(about, moments)
@@ -95,7 +107,12 @@ class Passes:
         return Preview(numbers, values, distances.T, U.argmax(axis=0), U.T, self.data.rows.n)
 
     def iterate(
-        self, source: Source, exponent: float, norm: Euclidean, options: FcmOptions, listen: Listener
+        self,
+        source: Source,
+        exponent: float,
+        norm: Euclidean,
+        options: FcmOptions,
+        listen: Listener,
     ) -> Run:
         objectives: list[float] = []
         converged = is_flat = False
@@ -125,7 +142,7 @@ class Passes:
 
 
 def _recentred(about: Floats, moments: Moments) -> tuple[Floats, Floats, float]:
-    """The weighted means, the second moments about them, and the least share of one that is left."""
+    """The weighted means, the second moments about them, and the least share of one left."""
     shifts = moments.first / moments.mass[:, None]
     lost = np.vecdot(moments.first, shifts)
     if moments.second.ndim == 1:

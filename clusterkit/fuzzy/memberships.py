@@ -70,7 +70,11 @@ class Prototypes:
         """log U, which never underflows, and the log of each row's term in the objective."""
         with np.errstate(divide="ignore", invalid="ignore"):
             squared = self.squared(X)
-            logs = np.log(squared) if self.log_offsets is None else self.log_offsets[:, None] + squared / 2
+            logs = (
+                np.log(squared)
+                if self.log_offsets is None
+                else self.log_offsets[:, None] + squared / 2
+            )
             least = logs.min(axis=0)
             logs = np.where(logs == least, 0.0, (least - logs) / (exponent - 1))
             log_sums = np.log(np.exp(logs).sum(axis=0))
@@ -81,4 +85,5 @@ class Prototypes:
             return np.exp(self.log_memberships(X, exponent)[0])
         squared = self.squared(X)
         table = pulls(ratios(squared, squared.min(axis=0)), exponent, out=squared)
-        return np.divide(table, table.sum(axis=0), out=table)
+        table /= table.sum(axis=0)
+        return table

@@ -42,12 +42,16 @@ class Euclidean:
     def __init__(self, data: Dataset) -> None:
         self.data = data
 
-    def update(self, centres: Floats, spread: Floats, moments: Moments) -> tuple[Prototypes, Objective]:
+    def update(
+        self, centres: Floats, spread: Floats, moments: Moments
+    ) -> tuple[Prototypes, Objective]:
         """`spread` is the second moment about the new `centres`."""
         return Prototypes(centres), Objective.of(spread, moments.log_scale)
 
     def reported(self, objective: Objective) -> float:
-        return float(self.data.scaling.distances_out(objective.value * math.exp(objective.log_scale)))
+        return float(
+            self.data.scaling.distances_out(objective.value * math.exp(objective.log_scale))
+        )
 
     def rank(self, objective: Objective) -> float:
         """Lower is better, and a difference of 0.01 is about one per cent."""
@@ -87,7 +91,9 @@ class GustafsonKessel(Euclidean):
         floor = np.interp(0, raised - lowered, floors)
         return np.clip(variances, floor, floor * _CONDITION)
 
-    def update(self, centres: Floats, spread: Floats, moments: Moments) -> tuple[Prototypes, Objective]:
+    def update(
+        self, centres: Floats, spread: Floats, moments: Moments
+    ) -> tuple[Prototypes, Objective]:
         covariances = spread / moments.mass[:, None, None]
         transforms, log_sizes = self.shapes(covariances)
         transforms *= np.exp((log_sizes + self.log_volume) / 2)[:, None, None]
@@ -105,7 +111,9 @@ class GathGeva(GustafsonKessel):
     def bounded(self, variances: Floats) -> Floats:
         return np.maximum(variances, max(_LEAST_VARIANCE, variances[-1] / _CONDITION))
 
-    def update(self, centres: Floats, spread: Floats, moments: Moments) -> tuple[Prototypes, Objective]:
+    def update(
+        self, centres: Floats, spread: Floats, moments: Moments
+    ) -> tuple[Prototypes, Objective]:
         covariances = spread / moments.mass[:, None, None]
         transforms, log_sizes = self.shapes(covariances)
         log_sizes -= 2 * math.log(2) * self.data.scaling.binary_scale

@@ -80,7 +80,8 @@ class Sheet:
 
         def next_rows(count: int) -> Floats:
             table = np.ascontiguousarray(stream.rand(source.clusters, count))
-            return np.divide(table, table.sum(axis=0), out=table)
+            table /= table.sum(axis=0)
+            return table
 
         return next_rows
 
@@ -178,7 +179,7 @@ class CompiledSheet(Sheet):
         zeros, width = partial(aligned_zeros, dtype=np.float64), kernels.DOUBLES
         scratch = kernels.Scratch(
             zeros(kernels.STRIP, round_up(p + 1, 2), width),
-            zeros(kernels.STRIP, len(padded), width),
+            zeros(kernels.STRIP, len(padded) + 1, width),
             zeros(len(padded), width),
             zeros(len(padded), width),
             zeros(width),
@@ -198,7 +199,9 @@ class CompiledSheet(Sheet):
         def of_block(block: slice) -> Floats:
             sums = np.zeros((len(padded), p + 2))
             scratch.spreads.fill(0)
-            kernels.weighted_sums(*self._rows(block), self.origin, padded, scratch, c, exponent, power, sums)
+            kernels.weighted_sums(
+                *self._rows(block), self.origin, padded, scratch, c, exponent, power, sums
+            )
             sums[:, -1] = scratch.spreads.sum(axis=1)
             return sums[:c]
 
@@ -210,7 +213,9 @@ class CompiledSheet(Sheet):
 
         def of_block(block: slice) -> Floats:
             scratch.spreads.fill(0)
-            kernels.try_seeds(*self._rows(block), np.zeros(p), padded, scratch, nearest, block.start, each, keep)
+            kernels.try_seeds(
+                *self._rows(block), np.zeros(p), padded, scratch, nearest, block.start, each, keep
+            )
             return np.asarray(scratch.spreads[: lines * each].sum(axis=1).reshape(lines, each))
 
         return list(map(of_block, self.span.blocks()))

@@ -1,11 +1,12 @@
 """One span's labels, and the exact step that defines them."""
 
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
 
 from clusterkit import compiled
-from clusterkit.arrays import Floats, Ints, chunks
+from clusterkit.arrays import Floats, Ints, chunks, sums_by
 from clusterkit.dataset import Dataset
 from clusterkit.distances import Distance, Geometry
 from clusterkit.events import Listener
@@ -21,8 +22,8 @@ _SMALL_CELLS = 1 << 15
 
 def nearest(distances: Floats, own: Ints) -> Ints:
     """Each column's nearest centre. A tie stays with `own`, or else goes to the lowest number."""
-    k, n = distances.shape
-    best = distances.argmin(axis=0)
+    k = len(distances)
+    best: Ints = distances.argmin(axis=0)
     movers = (best != own).nonzero()[0]
     if len(movers) and own[movers].min() < k:
         held = np.minimum(own[movers], k - 1)
@@ -40,10 +41,9 @@ class Assignment:
         grid: SumGrid,
         largest: float,
         screen: type[ArrayScreen | CompiledScreen] | None,
-        is_one_pass: bool,
     ) -> None:
         self.span, self.distance, self.grid = span, distance, grid
-        self.largest, self.is_one_pass = largest, is_one_pass
+        self.largest = largest
         self.labels: Ints = span.workspace.empty((len(span.X),), np.int32)
         self.screen: Screen | None = screen(self) if screen and len(span.X) else None
 
@@ -57,6 +57,7 @@ class Assignment:
 
     def reassign(self, anchors: Floats) -> tuple[int, Floats]:
         """Returns the number of rows that moved, and the sums."""
+        batches: Iterator[Ints]
         if self.screen is None:
             moved, batches = 0, iter([np.arange(len(self.labels))])
         else:
@@ -107,7 +108,7 @@ class Assignment:
 
         def of_chunk(part: slice) -> Floats:
             distances = self.span.weighted(self.own_distances(anchors, part), part)
-            return np.bincount(self.labels[part], distances, len(anchors))
+            return sums_by(self.labels[part], distances, len(anchors))
 
         width, zeros = anchors.shape[1], np.zeros(len(anchors))
         return [sum(map(of_chunk, self.span.chunks(width, b)), zeros) for b in self.span.blocks()]
@@ -130,8 +131,9 @@ class Assignment:
 
     def numbered(self) -> Ints:
         """A copy of the labels that counts from 1."""
-        numbers = self.span.workspace.empty(self.labels.shape, np.int64)
-        return np.add(self.labels, 1, out=numbers)
+        numbers = self.span.workspace.empty(self.labels.shape, np.int32)
+        np.add(self.labels, 1, out=numbers)
+        return numbers
 
 
 def choose_screen(
@@ -158,4 +160,4 @@ def assignments(
     """Labels for each span, screened to suit so many runs of at most `max_iter` passes."""
     screen = choose_screen(data, k, runs * min(max_iter, _TYPICAL_PASSES), listen)
     largest = data.extent.largest
-    return data.rows.spans.spawn(Assignment, data.distance, grid, largest, screen, max_iter == 1)
+    return data.rows.spans.spawn(Assignment, data.distance, grid, largest, screen)

@@ -72,11 +72,17 @@ def fit(
         costs = np.where(partition.masses > 0, partition.costs(), 0.0)
         if best is None or costs.sum() < best.total:
             numbers = partition.members.spawn(Assignment.numbered)
-            best = HardFit(numbers, partition.centres, costs, partition.masses, chosen, converged, runs)
+            best = HardFit(
+                numbers, partition.centres, costs, partition.masses, chosen, converged, runs
+            )
         return float(data.scaling.distances_out(costs.sum()))
 
     for number in range(1, replicates + 1):
-        centres = _DRAWERS[start](data, k, stream, listen) if isinstance(start, str) else start[number - 1]
+        centres = (
+            _DRAWERS[start](data, k, stream, listen)
+            if isinstance(start, str)
+            else start[number - 1]
+        )
         partition.start(centres)
         shown = partial(data.scaling.centres_out, centres)
         listen(RunStarted("kmeans", options.distance, number, replicates, shown, partition.preview))
@@ -106,8 +112,14 @@ def fit(
         from clusterkit.hard.refine import refine
 
         before = runs[best.chosen - 1].total
-        after = keep_if_best(best.chosen, refine(mover, best.centres, stream.aside(), listen).converged)
-        found = f"lowered the total from {before:g} to {after:g}" if after < before else "found no lower total"
+        after = keep_if_best(
+            best.chosen, refine(mover, best.centres, stream.aside(), listen).converged
+        )
+        found = (
+            f"lowered the total from {before:g} to {after:g}"
+            if after < before
+            else "found no lower total"
+        )
         listen(Note(f"Refining {found}."))
     return best
 

@@ -70,7 +70,9 @@ def _cost(points: Points, clusters: Clusters, i: int, c: int, sign: float) -> fl
 
     For medians with unequal weights this errs towards moving, and `_exact_cost` decides.
     """
-    X, marks, weight, mass = points.X, clusters.marks, points.weights[i], clusters.masses[c]
+    X, marks = points.X, clusters.marks
+    weight: float = points.weights[i]
+    mass: float = clusters.masses[c]
     distance = 0.0
     if points.geometry == ABSOLUTE:
         for j in range(X.shape[1]):
@@ -78,16 +80,16 @@ def _cost(points: Points, clusters: Clusters, i: int, c: int, sign: float) -> fl
                 distance += max(marks[c, 0, j] - X[i, j], X[i, j] - marks[c, 1, j], 0.0)
             else:
                 distance += max(X[i, j] - marks[c, 0, j], marks[c, 1, j] - X[i, j])
-        return min(weight, mass) * distance  # type: ignore[no-any-return]
+        return min(weight, mass) * distance
     distance = _squared(X[i], marks[c, points.geometry])
     if points.geometry == SQUARED:
         after = mass + sign * weight
-        return weight * distance * mass / after if after > 0 else 0.0  # type: ignore[no-any-return]
+        return weight * distance * mass / after if after > 0 else 0.0
     # On the sphere a cluster costs twice its mass less twice the length of its sum.
-    length = mass * clusters.lengths[c]
+    length: float = mass * clusters.lengths[c]
     aligned, bend = length + sign * weight, weight * length * distance
     actual = math.sqrt(max(aligned * aligned - sign * bend, 0.0))
-    return 2 * bend / (aligned + actual) if aligned > 0 else 2 * (actual - aligned)  # type: ignore[no-any-return]
+    return 2 * bend / (aligned + actual) if aligned > 0 else 2 * (actual - aligned)
 
 
 def _exact_cost(points: Points, clusters: Clusters, i: int, c: int, sign: float) -> float:
@@ -164,15 +166,21 @@ def _can_leave(points: Points, clusters: Clusters, i: int) -> bool:
 
 def _discount(points: Points, clusters: Clusters, c: int) -> float:
     """Joining cluster c costs a row at least this share of its weighted distance."""
-    heft = clusters.masses[c] * (clusters.lengths[c] if points.geometry == SPHERICAL else 1.0)
-    return heft / (heft + points.heaviest)  # type: ignore[no-any-return]
+    heft: float = clusters.masses[c] * (
+        clusters.lengths[c] if points.geometry == SPHERICAL else 1.0
+    )
+    return heft / (heft + points.heaviest)
 
 
 def _note_gaps(points: Points, clusters: Clusters, activity: Activity, c: int) -> None:
     """Live cluster c is worth trying for every row, and every cluster for c's rows."""
     if points.geometry == ABSOLUTE:
         return
-    mark, discount, own = clusters.marks[c, points.geometry], _discount(points, clusters, c), math.inf
+    mark, discount, own = (
+        clusters.marks[c, points.geometry],
+        _discount(points, clusters, c),
+        math.inf,
+    )
     for other in range(len(clusters.masses)):
         if other != c and clusters.sizes[other]:
             gap = _squared(mark, clusters.marks[other, points.geometry])

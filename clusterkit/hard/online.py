@@ -53,7 +53,9 @@ class Mover:
         clusters = moves.Clusters(
             labels,
             partition.masses.copy(),
-            np.bincount(labels if self.span.weights is None else labels[points.weights > 0], None, k),
+            np.bincount(
+                labels if self.span.weights is None else labels[points.weights > 0], None, k
+            ),
             marks,
             np.linalg.norm(partition.centres, axis=1),
             np.zeros(shape, np.int64),
@@ -101,4 +103,6 @@ class Mover:
 
 def fresh_activity(k: int) -> moves.Activity:
     """Every cluster counts as just changed."""
-    return moves.Activity(np.zeros(k, np.int64), np.zeros(k, np.int64), np.zeros(k), np.zeros(3, np.int64))
+    return moves.Activity(
+        np.zeros(k, np.int64), np.zeros(k, np.int64), np.zeros(k), np.zeros(3, np.int64)
+    )

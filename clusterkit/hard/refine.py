@@ -6,11 +6,12 @@ swaps: move a centre onto a costly row and descend by single-row moves, at first
 losses too (annealing). That finds the last per cent, on data small enough to afford many tries.
 """
 
+import copy
 import math
 
 import numpy as np
 
-from clusterkit.arrays import Floats, Ints
+from clusterkit.arrays import Floats, Ints, sums_by
 from clusterkit.events import Listener, Progress, ignore
 from clusterkit.hard import batch, moves
 from clusterkit.hard.assignment import Assignment
@@ -57,7 +58,10 @@ def _settle(partition: Partition, centres: Floats, max_iter: int) -> batch.Desce
 def _row_costs(partition: Partition) -> Floats:
     def of_span(members: Assignment) -> list[Floats]:
         parts = members.span.chunks(partition.data.rows.p)
-        return [members.span.weighted(members.own_distances(partition.anchors, part), part) for part in parts]
+        return [
+            members.span.weighted(members.own_distances(partition.anchors, part), part)
+            for part in parts
+        ]
 
     return np.concatenate(partition.members.per_block(of_span))
 
@@ -65,7 +69,7 @@ def _row_costs(partition: Partition) -> Floats:
 def _in_proportion(costs: Floats, shares: Floats) -> Ints:
     """Places drawn in proportion to `costs`."""
     running = costs.cumsum()
-    return np.minimum(running.searchsorted(shares * running[-1], "right"), len(costs) - 1)
+    return np.asarray(running[:-1].searchsorted(shares * running[-1], "right"))
 
 
 def _usefulness(partition: Partition) -> Floats:
@@ -79,7 +83,7 @@ def _usefulness(partition: Partition) -> Floats:
             own = members.labels[part], np.arange(table.shape[1])
             kept = table[own]
             table[own] = np.inf
-            losses.append(np.bincount(own[0], members.span.weighted(table.min(axis=0) - kept, part), k))
+            losses.append(sums_by(own[0], members.span.weighted(table.min(axis=0) - kept, part), k))
         return losses
 
     return np.asarray(np.sum(partition.members.per_block(of_span), axis=0))
@@ -92,7 +96,7 @@ def _breathe(partition: Partition, stream: Stream, listen: Listener) -> Floats:
     while depth and best:
         listen(Progress("Refining", breaths := breaths + 1, None))
         labels, costs = partition.labels(), _row_costs(partition)
-        costliest = np.bincount(labels, costs, k).argsort(kind="stable")[-depth:]
+        costliest = sums_by(labels, costs, k).argsort(kind="stable")[-depth:]
         added = [_in_proportion(costs * (labels == c), stream.rand(1))[0] for c in costliest]
         more = np.concatenate([partition.centres, data.rows.take(np.array(added))])
         _settle(partition, more, _TRIAL_ITERATIONS)
@@ -106,7 +110,7 @@ def _breathe(partition: Partition, stream: Stream, listen: Listener) -> Floats:
 
 
 def _most_useful(partition: Partition, k: int) -> Floats:
-    """Drop centres down to k. Two neighbours each look useless, so dropping one spares the other."""
+    """Drop centres down to k. Two neighbours both look useless, so one of them is spared."""
     anchors, usefulness = partition.anchors, _usefulness(partition)
     is_kept = np.ones(len(anchors), bool)
     for _ in range(len(anchors) - k):
@@ -118,7 +122,9 @@ def _most_useful(partition: Partition, k: int) -> Floats:
     return partition.centres[is_kept]
 
 
-def _plan(partition: Partition, clusters: moves.Clusters, tries: int, heat: float, stream: Stream) -> moves.Plan:
+def _plan(
+    partition: Partition, clusters: moves.Clusters, tries: int, heat: float, stream: Stream
+) -> moves.Plan:
     costs, usefulness = _row_costs(partition), _usefulness(partition)
     rows = _in_proportion(costs, stream.rand(tries))
     # The least useful centres are moved most often, and some just shift within their own cluster.
@@ -127,8 +133,14 @@ def _plan(partition: Partition, clusters: moves.Clusters, tries: int, heat: floa
     moved = np.where(stream.rand(tries) < _SHIFT_SHARE, clusters.labels[rows], moved)
     total = costs.sum() / partition.distance.factor(partition.data.rows.p)
     allowances = -np.log1p(-stream.rand(tries)) * heat * total / len(usefulness)
-    kept = moves.Clusters(*map(np.copy, clusters))
-    return moves.Plan(np.column_stack([moved, rows]), allowances, _LEAST_GAIN * total, kept, clusters.labels.copy())
+    kept = copy.deepcopy(clusters)
+    return moves.Plan(
+        np.column_stack([moved, rows]),
+        allowances,
+        _LEAST_GAIN * total,
+        kept,
+        clusters.labels.copy(),
+    )
 
 
 def _swap(mover: Mover, tries: int, stream: Stream, listen: Listener) -> None:
@@ -144,7 +156,9 @@ def _swap(mover: Mover, tries: int, stream: Stream, listen: Listener) -> None:
         listen(Progress("Refining", stage, len(_HEATS)))
         clusters = mover.clusters(loops)
         plan = _plan(partition, clusters, tries, heat, stream)
-        lowest = total - loops.anneal(mover.points, clusters, activity, plan) * partition.distance.factor(p)
+        lowest = total - loops.anneal(
+            mover.points, clusters, activity, plan
+        ) * partition.distance.factor(p)
         if lowest < best:
             best, best_labels = lowest, plan.best_labels
         mover.adopt(clusters.labels)

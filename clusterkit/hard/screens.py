@@ -12,15 +12,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from clusterkit import compiled, products
-from clusterkit.arrays import Floats, Floats32, Ints, aligned_zeros, chunks, cuts, read_only, round_up
+from clusterkit.arrays import Floats, Ints, aligned_zeros, chunks, cuts, read_only, round_up
 from clusterkit.distances import Geometry
 from clusterkit.events import ignore
+from clusterkit.hard.sketch import Sketch, sketch_for
 
 if TYPE_CHECKING:
     from clusterkit.hard.assignment import Assignment
 
-# From this many differences a row, measuring all centres costs more than keeping a shortlist.
-_WORTH_SHORTLISTS = 3000
+# A sketch that fails on this share of many rows is given up.
+_USELESS_SKETCH = 0.7
 _SCAN_ROWS = 1 << 18
 
 
@@ -42,8 +43,8 @@ class Screen:
         """These rows were moved by another hand, so their leads mean nothing."""
         self.leads[rows] = -np.inf
 
-    def follow(self, anchors: Floats) -> tuple[Floats, Floats]:
-        """How far each centre has moved, and the most that this takes off its members' leads."""
+    def follow(self, anchors: Floats) -> Floats:
+        """The most that the centres' last move can have taken off each cluster's leads."""
         shifts = self.distance.lengths(anchors - self.anchors)
         self.anchors = anchors
         # The margins cover rounding and underflow. fmax clears a dropped cluster's NaN.
@@ -53,7 +54,7 @@ class Screen:
         steps[fastest] = shifts[fastest] + (np.sort(shifts)[-2] if len(shifts) > 1 else 0.0)
         # Rows of weight 0 can be left behind in a dropped cluster.
         steps[:-1][np.isnan(anchors[:, 0])] = np.inf
-        return shifts, steps
+        return steps
 
     def sift(self, members: "Assignment", anchors: Floats) -> tuple[int, Iterator[Ints]]:
         """Settle the clear rows. Returns how many of them moved, and batches of the others."""
@@ -68,7 +69,7 @@ class ArrayScreen(Screen):
 
     def sift(self, members: "Assignment", anchors: Floats) -> tuple[int, Iterator[Ints]]:
         X, labels = self.span.X, members.labels
-        self.leads -= self.follow(anchors)[1].take(labels)
+        self.leads -= self.follow(anchors).take(labels)
         expired = np.flatnonzero(self.leads <= 0)
         targets = products.Targets(anchors, self.origin)
         dropped = np.isnan(anchors[:, 0])
@@ -113,67 +114,59 @@ class CompiledScreen(Screen):
 
     def __init__(self, members: "Assignment") -> None:
         super().__init__(members, np.float32)
-        self.kernels = compiled.load("sift", ignore)
-
-    def restart(self, members: "Assignment", anchors: Floats) -> None:
-        super().restart(members, anchors)
-        kernels, span, k, p = self.kernels, self.span, *anchors.shape
-        width = kernels.WIDTH
-        padded_k, padded_p = round_up(k, kernels.ABREAST), round_up(p, width)
-        # Values of up to 2^50 square and add up within float32's range.
-        reach = 2 * max(members.largest, float(np.nanmax(np.abs(anchors))))
-        self.scale = math.ldexp(1.0, min(50 - math.frexp(reach)[1], 500))
-        self.narrow = aligned_zeros(padded_k, padded_p)
-        self.narrow[k:, :p] = np.inf
-        self.drift = np.zeros(padded_k + 1, np.float32)
+        self.kernels = kernels = compiled.load("sift", ignore)
+        p, width = self.span.X.shape[1], kernels.SINGLES
         self.scratch = kernels.Scratch(
             np.empty(kernels.BATCH, np.int64),
             aligned_zeros(p, width),
-            aligned_zeros(3, width),
-            aligned_zeros(kernels.LISTED + 1, width),
-            aligned_zeros(kernels.LISTED + 1, width, dtype=np.int32),
-            aligned_zeros(padded_p),
+            aligned_zeros(4, width),
+            np.empty(width, np.int64),
             np.empty(p + 1),
-            np.zeros(2, np.int64),
+            np.zeros(4, np.int64),
         )
-        self.rows: Any = None  # frees the last run's shortlists first
-        self.rows = kernels.Members(
-            read_only(span.X),
-            read_only(np.empty(0) if span.weights is None else span.weights),
-            members.labels,
-            self.leads,
-            members.sums,
-            members.grid.splitters,
-            members.grid.unit_mass,
-            *self._shortlists(k, members.is_one_pass),
-        )
+        self.X = read_only(self.span.X)
 
-    def _shortlists(self, k: int, is_one_pass: bool) -> tuple[Ints, Floats32]:
-        """Room for shortlists and their bounds; none if they would not pay or not fit."""
-        (n, p), space, listed = self.span.X.shape, self.span.workspace, self.kernels.LISTED
-        pays = not is_one_pass and k >= 2 * listed and k * p >= _WORTH_SHORTLISTS
-        rows = n if pays and space.fits(8 * n * (listed + 1)) else 0
-        return space.empty((rows, listed), np.int32), space.empty((rows, listed + 2), np.float32)
+    def restart(self, members: "Assignment", anchors: Floats) -> None:
+        super().restart(members, anchors)
+        # Values of up to 2^50 square and add up within float32's range.
+        reach = 2 * max(members.largest, float(np.nanmax(np.abs(anchors))))
+        self.scale = math.ldexp(1.0, min(50 - math.frexp(reach)[1], 500))
+        weights = read_only(np.empty(0) if self.span.weights is None else self.span.weights)
+        grid = members.grid
+        self.rows = self.kernels.Members(
+            weights, members.labels, self.leads, members.sums, grid.splitters, grid.unit_mass
+        )
+        self.passes = 0
+        self.sketch: Sketch | None = None
+
+    def _space(self, X: Floats, origin: Floats, anchors: Floats, error: float) -> Any:
+        k, p = anchors.shape
+        narrow = np.full((round_up(k, self.kernels.ABREAST), p), np.inf, np.float32)
+        # fmin turns a dropped cluster's NaN into a centre at infinity.
+        np.fmin((anchors - origin) * self.scale, np.inf, out=narrow[:k], casting="same_kind")
+        return self.kernels.Space(X, origin, narrow, error)
 
     def sift(self, members: "Assignment", anchors: Floats) -> tuple[int, Iterator[Ints]]:
-        k, p = anchors.shape
-        shifts, steps = (moves * self.scale + 1e-30 for moves in self.follow(anchors))
-        if self.rows.bounds.size:
-            self.drift[:k] = (self.drift[:k] + shifts) * (1 + 2.0**-23)
-            self.drift[-1] = (float(self.drift[-1]) + shifts.max()) * (1 + 2.0**-23)
-        # fmin turns a dropped cluster's NaN into a centre at infinity.
-        self.narrow[:k, :p] = np.fmin((anchors - self.origin) * self.scale, np.inf)
+        self.passes += 1
+        # Starts are often single rows, so the first means are the first to show the directions.
+        if self.passes == 2 and not self.absolute:
+            self.sketch = sketch_for(self.span, self.origin, anchors)
+        full = self._space(self.X, self.origin, anchors, 0.0)
+        if self.sketch:
+            points = self.sketch.of(anchors)
+            brief = self._space(
+                self.sketch.rows, np.zeros(points.shape[1]), points, self.sketch.error
+            )
+        else:
+            brief = full._replace(X=self.X[:0])
+        steps = (self.follow(anchors) * self.scale + 1e-30).astype(np.float32)
         centres = self.kernels.Centres(
-            np.require(anchors, requirements="CW"),
-            self.narrow,
-            steps.astype(np.float32),
-            self.drift,
-            self.origin,
-            self.scale,
-            self.absolute,
-            -1 << len(self.narrow).bit_length(),
+            np.require(anchors, requirements=("C", "W")), steps, self.scale, self.absolute
         )
-        self.kernels.sift(self.rows, centres, self.scratch)
-        moved, unsure = self.scratch.tally.tolist()
+        self.scratch.tally.fill(0)
+        self.kernels.sift(self.rows, full, brief, centres, self.scratch)
+        moved, unsure, sketched, unsettled = self.scratch.tally.tolist()
+        if unsettled > max(_USELESS_SKETCH * sketched, len(self.X) / 8):
+            self.sketch = None
         parts = cuts(len(self.leads) if unsure else 0, _SCAN_ROWS)
         return moved, (part.start + np.flatnonzero(self.leads[part] == -np.inf) for part in parts)

@@ -46,7 +46,9 @@ class MatlabLines:
         if isinstance(event, RunStarted) and self.every_iteration:
             self.write(f"{'iter':>6}\t{'phase':>6}\t{'num':>8}\t{'sum':>12}")
         elif isinstance(event, Iteration) and self.every_iteration:
-            self.write(f"{event.number:6}\t{event.phase:6}\t{event.moved:8}\t{event.objective():12g}")
+            self.write(
+                f"{event.number:6}\t{event.phase:6}\t{event.moved:8}\t{event.objective():12g}"
+            )
         elif isinstance(event, RunEnded):
             self.write(
                 f"Replicate {event.replicate}, {event.iterations} iterations, "

@@ -25,8 +25,8 @@ def column_hints(rows: Rows, model: Model) -> Iterator[str]:
     if not is_unit_free and variances.max() > _DOMINANT_SHARE * variances.sum():
         name = printable(model.columns[variances.argmax()])
         yield (
-            f'"{name}" holds {variances.max() / variances.sum():.0%} of the variance, so it decides '
-            "the result almost alone; --standardize gives each column an equal say."
+            f'"{name}" holds {variances.max() / variances.sum():.0%} of the variance, so it '
+            "decides the result almost alone; --standardize gives each column an equal say."
         )
     distinct = 1 + np.count_nonzero(np.diff(np.sort(sample, axis=0), axis=0), axis=0)
     is_code = (distinct > 1) & (distinct <= min(_MOST_CODES, len(sample) // _LEAST_ROWS_PER_CODE))
@@ -34,5 +34,9 @@ def column_hints(rows: Rows, model: Model) -> Iterator[str]:
     # If all the columns are like that, they are ratings or counts.
     if is_code.any() and not is_code.all():
         names = [f'"{model.columns[j]}"' for j in np.flatnonzero(is_code)]
-        looks, it = ("looks like a class code", "it") if len(names) == 1 else ("look like class codes", "them")
+        looks, it = (
+            ("looks like a class code", "it")
+            if len(names) == 1
+            else ("look like class codes", "them")
+        )
         yield f"{listing(names, 6)} {looks} (a few whole values); --exclude leaves {it} out."

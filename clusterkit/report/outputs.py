@@ -45,7 +45,9 @@ def row_results(
     what: str, model: Model, X: Floats, labels: Ints | None, silhouettes: Floats | None = None
 ) -> Results:
     def results(start: int, stop: int) -> Columns:
-        columns = row_columns(what, model, X[start:stop], None if labels is None else labels[start:stop])
+        columns = row_columns(
+            what, model, X[start:stop], None if labels is None else labels[start:stop]
+        )
         if silhouettes is not None and what in ("rows", "idx"):
             columns["silhouette"] = silhouettes[start:stop]
         return columns
@@ -55,7 +57,9 @@ def row_results(
 
 def results_of(result: Result, what: str) -> Results:
     labels = result.IDX if isinstance(result, KMeansResult) else None
-    return row_results(what, result.model, local(result.rows, "saving").X, labels, result.silhouettes)
+    return row_results(
+        what, result.model, local(result.rows, "saving").X, labels, result.silhouettes
+    )
 
 
 def write_table(columns: Columns, sink: Sink, header: bool = True) -> None:
@@ -82,14 +86,19 @@ def _fields(result: Result) -> dict[str, Any]:
     fields = {name: getattr(result, name) for name in result.outputs}
     fields["IDX"] = result.IDX
     names = ("exponent", "covariances") if isinstance(result, FcmResult) else ("total",)
-    fields |= {name: getattr(result, name) for name in (*names, "iterations", "converged", "columns", "seed")}
+    fields |= {
+        name: getattr(result, name)
+        for name in (*names, "iterations", "converged", "columns", "seed")
+    }
     fields["silhouette"] = result.silhouettes
     return {name: value for name, value in fields.items() if value is not None}
 
 
 def write_json(result: Result, sink: Sink) -> None:
     fields = _fields(result)
-    fields["replicates"] = [{key: plain(value) for key, value in asdict(run).items()} for run in result.replicates]
+    fields["replicates"] = [
+        {key: plain(value) for key, value in asdict(run).items()} for run in result.replicates
+    ]
     for place, (name, value) in enumerate(fields.items()):
         sink.write(f'{"," if place else "{"}\n"{name}": '.encode())
         if isinstance(value, np.ndarray):
@@ -108,7 +117,11 @@ def _write_array(values: NDArray[Any], sink: Sink) -> None:
         if piece.ndim > 1 and len(piece) == 1:
             _write_array(piece[0], sink)
         else:
-            listed = [label or None for label in piece.tolist()] if piece.dtype.kind == "i" else plain(piece)
+            listed = (
+                [label or None for label in piece.tolist()]
+                if piece.dtype.kind == "i"
+                else plain(piece)
+            )
             sink.write(json.dumps(listed, separators=(",", ":"))[1:-1].encode())
     sink.write(b"]")
 
@@ -122,8 +135,19 @@ class Archive:
             Destination(path)
         elif os.path.isdir(path):
             Destination(os.path.join(path, "IDX.csv"))
-        elif os.path.exists(path) or self.suffix in (".csv", ".tsv", ".xlsx", ".parquet", ".npy", ".npz", ".gz", ".txt"):
-            raise OptionError(f"--save takes x.mat, x.json or a folder, not {path}; -o writes one table")
+        elif os.path.exists(path) or self.suffix in (
+            ".csv",
+            ".tsv",
+            ".xlsx",
+            ".parquet",
+            ".npy",
+            ".npz",
+            ".gz",
+            ".txt",
+        ):
+            raise OptionError(
+                f"--save takes x.mat, x.json or a folder, not {path}; -o writes one table"
+            )
         else:
             Destination(path.rstrip("/" + os.sep))
 
@@ -133,13 +157,18 @@ class Archive:
             with Destination(self.path).open() as sink:
                 write_json(result, sink)
         elif self.suffix == ".mat":
-            save_mat(Destination(self.path), {name: _for_matlab(name, value) for name, value in _fields(result).items()})
+            save_mat(
+                Destination(self.path),
+                {name: _for_matlab(name, value) for name, value in _fields(result).items()},
+            )
         else:
             make_folder(self.path)
             # No file replaces an earlier one until all of them are written.
             with ExitStack() as files:
                 for name in dict.fromkeys(("IDX", *result.outputs)):
-                    sink = files.enter_context(Destination(os.path.join(self.path, f"{name}.csv")).open())
+                    sink = files.enter_context(
+                        Destination(os.path.join(self.path, f"{name}.csv")).open()
+                    )
                     write_output(result, "idx" if name == "IDX" else name, sink)
                     sink.file.flush()
 

@@ -36,7 +36,9 @@ class PathRecorder:
 
     def __call__(self, event: Event) -> None:
         if isinstance(event, RunStarted):
-            self.path = self._paths[event.replicate] = Path([event.centres()] if event.centres else [])
+            self.path = self._paths[event.replicate] = Path(
+                [event.centres()] if event.centres else []
+            )
         elif isinstance(event, Iteration):
             self.path.centres.append(event.centres())
             self.path.objectives.append(event.objective())
@@ -71,12 +73,20 @@ def plot_path(file: PlotFile, result: Result, columns: Sequence[int], path: Path
     with file.figure(11, 4.6) as figure:
         figure.suptitle(_title(result))
         curve = figure.add_subplot(1, 2, 1, xlabel="Iteration", ylabel="Objective")
-        curve.plot(np.arange(len(path.objectives)) + 1, path.objectives, "o-", color=colour(0), markersize=3)
+        curve.plot(
+            np.arange(len(path.objectives)) + 1,
+            path.objectives,
+            "o-",
+            color=colour(0),
+            markersize=3,
+        )
         _whole_ticks(curve)
         axes = view.axes(figure, 1, 2, 2)
         draw_clusters(axes, view, result, faint=True)
         # The last point differs from the run's own if --refine went on from there.
-        tracks = np.stack([view.of_centres(centres) for centres in (*path.centres, result.model.centres)], axis=1)
+        tracks = np.stack(
+            [view.of_centres(centres) for centres in (*path.centres, result.model.centres)], axis=1
+        )
         for j, track in enumerate(tracks):
             if track.shape[1] == 1:
                 track = np.column_stack([track, np.full(len(track), j + 1)])
@@ -111,7 +121,7 @@ def plot_silhouettes(file: PlotFile, result: Result, values: Floats) -> None:
 
 
 def plot_profiles(file: PlotFile, result: Result, columns: Sequence[int]) -> None:
-    """Each centre across the columns; in z-scores if the fit was, or one unit would flatten the rest."""
+    """Each centre across the columns; in z-scores if the fit was."""
     model = result.model
     shown = list(columns) or list(range(len(model.columns)))
     centres = model.scaling.standardized(model.centres)[:, shown]
@@ -123,7 +133,7 @@ def plot_profiles(file: PlotFile, result: Result, columns: Sequence[int]) -> Non
             axes.plot(centre, marker=marker(j), markersize=size, color=colour(j), label=str(j + 1))
         ticks = range(0, len(shown), 1 + (len(shown) - 1) // _MOST_TICKS)
         names = [printable(model.columns[shown[tick]]) for tick in ticks]
-        slant = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
+        slant: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
         axes.set_xticks(ticks, names, **(slant if len(names) * max(map(len, names)) > 60 else {}))
         axes.grid(axis="y", color="0.9")
         add_legend(axes)
@@ -136,14 +146,26 @@ def plot_evaluation(file: PlotFile, evaluation: "Evaluation") -> None:
     down = -(-len(curves) // across)
     with file.figure(3.9 * across, 3.2 * down) as figure:
         for place, (name, values) in enumerate(curves.items(), 1):
-            label = name.title() if name.count("-") and "partition" not in name else name.replace("-", " ").capitalize()
-            axes = figure.add_subplot(down, across, place, xlabel="Number of clusters", ylabel=label)
+            label = (
+                name.title()
+                if name.count("-") and "partition" not in name
+                else name.replace("-", " ").capitalize()
+            )
+            axes = figure.add_subplot(
+                down, across, place, xlabel="Number of clusters", ylabel=label
+            )
             errors = evaluation.gap_errors if name == "gap" else None
-            axes.errorbar(evaluation.k, values, errors, fmt="o-", color=colour(0), markersize=4, capsize=2)
+            axes.errorbar(
+                evaluation.k, values, errors, fmt="o-", color=colour(0), markersize=4, capsize=2
+            )
             axes.set_xlim(evaluation.k[0] - 0.5, evaluation.k[-1] + 0.5)
             _whole_ticks(axes)
             if choice := evaluation.choices.get(name):
-                ring = {"markersize": 12, "markerfacecolor": "none", "markeredgewidth": 1.8}
+                ring: dict[str, Any] = {
+                    "markersize": 12,
+                    "markerfacecolor": "none",
+                    "markeredgewidth": 1.8,
+                }
                 axes.plot(choice, values[evaluation.k == choice][0], "o", color=colour(5), **ring)
                 axes.set_title(f"Picks {choice}")
             elif name == total:
@@ -155,13 +177,17 @@ def plot_comparison(file: PlotFile, contests: Sequence["Contest"], columns: Sequ
     last, counts = contests[-1], [contest.k for contest in contests]
     view = View(last.kmeans, columns)
     with file.figure(14, 5) as figure:
-        for place, (result, styles) in enumerate(((last.kmeans, None), (last.fcm, last.between.matches)), 1):
+        for place, (result, styles) in enumerate(
+            ((last.kmeans, None), (last.fcm, last.between.matches)), 1
+        ):
             axes = view.axes(figure, 1, 3, place)
             draw_clusters(axes, view, result, styles)
             axes.set_title(_title(result))
             add_legend(axes, below=True)
         add_shade_key(axes, last.k)
-        axes = figure.add_subplot(1, 3, 3, xlabel="Number of clusters", ylabel="Elapsed time (ms)", title="Time")
+        axes = figure.add_subplot(
+            1, 3, 3, xlabel="Number of clusters", ylabel="Elapsed time (ms)", title="Time"
+        )
         replicates = len(last.kmeans.replicates)
         names = f"k-means ({replicates} replicate{'s' * (replicates > 1)})", "Fuzzy c-means"
         for side, (name, line) in enumerate(zip(names, ("o-", "s--"), strict=True)):

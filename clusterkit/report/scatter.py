@@ -40,7 +40,7 @@ class View:
     def _of_working(self, X: Floats) -> Floats:
         if self.columns:
             return self.scaling.centres_out(X)[:, self.columns]
-        return np.ldexp((X - self._mean) @ self._axes, -self.scaling.binary_scale)
+        return np.asarray(np.ldexp((X - self._mean) @ self._axes, -self.scaling.binary_scale))
 
     def of_centres(self, centres: Floats) -> Floats:
         return self._of_working(self.scaling.centres_in(centres))
@@ -71,7 +71,9 @@ def _visible(points: Floats, is_shown: np.ndarray) -> Ints:
     cells = np.zeros(len(shown), np.int64)
     for column in points.T:
         values = column[shown]
-        cells = cells * side + ((values - values.min()) / (np.ptp(values) or 1) * (side - 1)).astype(np.int64)
+        cells = cells * side + (
+            (values - values.min()) / (np.ptp(values) or 1) * (side - 1)
+        ).astype(np.int64)
     holders = np.full(side ** points.shape[1], -1)
     holders[cells] = shown
     return holders[holders >= 0]
@@ -84,7 +86,9 @@ def _strengths(result: FcmResult) -> Floats:
     return np.asarray((highest - 1 / c) / (1 - 1 / c) if c > 1 else highest)
 
 
-def draw_clusters(axes: Any, view: View, result: Result, styles: Ints | None = None, faint: bool = False) -> None:
+def draw_clusters(
+    axes: Any, view: View, result: Result, styles: Ints | None = None, faint: bool = False
+) -> None:
     """Rows and centres. `styles` gives each cluster another's colour, to match a second plot."""
     labels, points = result.labels, view.points
     centres = view.of_centres(result.model.centres)
@@ -105,25 +109,41 @@ def draw_clusters(axes: Any, view: View, result: Result, styles: Ints | None = N
         axes.scatter(*points[groups[0]].T, color="0.6", marker="X", label="none", **common)
     for j, members in enumerate(groups[1:]):
         style = j if styles is None else int(styles[j])
-        shade = np.full(len(members), 0.3 if faint else 1.0) if strengths is None else _PALEST + (1 - _PALEST) * strengths[members]
+        shade = (
+            np.full(len(members), 0.3 if faint else 1.0)
+            if strengths is None
+            else _PALEST + (1 - _PALEST) * strengths[members]
+        )
         colours = (1 - shade[:, None] * (1 - colour(style))).clip(0, 1)
         axes.scatter(*points[members].T, c=colours, marker=marker(style), **common)
         nowhere = np.empty((points.shape[1], 0))
         label = f"{j + 1} (n = {sizes[j + 1]:,})"
         axes.plot(*nowhere, marker(style), color=colour(style), markeredgewidth=0, label=label)
     is_few = len(centres) <= 40
-    ring = {"markerfacecolor": "white", "markeredgecolor": "black", "markersize": 12 if is_few else 4}
+    ring = {
+        "markerfacecolor": "white",
+        "markeredgecolor": "black",
+        "markersize": 12 if is_few else 4,
+    }
     axes.plot(*centres.T, "o", **ring, label="centre", zorder=4)
     for j, centre in enumerate(centres if is_few else []):
         if np.isfinite(centre).all():
-            axes.text(*centre, str(j + 1), ha="center", va="center_baseline", fontsize=7.5, zorder=5)
+            axes.text(
+                *centre, str(j + 1), ha="center", va="center_baseline", fontsize=7.5, zorder=5
+            )
 
 
 def add_legend(axes: Any, below: bool = False) -> None:
     entries = len(axes.get_legend_handles_labels()[0])
     if entries <= _MOST_IN_LEGEND + 2:
-        place = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.15), "ncols": 3} if below else {"loc": "upper left", "bbox_to_anchor": (1.0, 1.0)}
-        axes.legend(title=None if below else "Cluster", alignment="left", handletextpad=0.3, **place)
+        place = (
+            {"loc": "upper center", "bbox_to_anchor": (0.5, -0.15), "ncols": 3}
+            if below
+            else {"loc": "upper left", "bbox_to_anchor": (1.0, 1.0)}
+        )
+        axes.legend(
+            title=None if below else "Cluster", alignment="left", handletextpad=0.3, **place
+        )
 
 
 def add_shade_key(axes: Any, c: int) -> None:
@@ -133,4 +153,6 @@ def add_shade_key(axes: Any, c: int) -> None:
     if c > 1:
         greys = LinearSegmentedColormap.from_list("shade", [str(1 - 0.75 * _PALEST), "0.25"])
         key = axes.inset_axes((1.05, 0.0, 0.03, 0.3))
-        axes.figure.colorbar(ScalarMappable(Normalize(1 / c, 1), greys), cax=key, label="Membership")
+        axes.figure.colorbar(
+            ScalarMappable(Normalize(1 / c, 1), greys), cax=key, label="Membership"
+        )

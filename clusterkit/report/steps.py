@@ -34,7 +34,11 @@ class Steps:
 
     def _start(self, event: RunStarted) -> None:
         self.distance, self.number = event.distance, 0
-        title = f"Replicate {event.replicate}, start" if event.replicate > 1 or event.replicates > 1 else "Start"
+        title = (
+            f"Replicate {event.replicate}, start"
+            if event.replicate > 1 or event.replicates > 1
+            else "Start"
+        )
         if event.centres is None or event.preview is None:
             self.write(f"{title}: random memberships\n")
             return
@@ -49,7 +53,9 @@ class Steps:
     def _iteration(self, event: Iteration) -> None:
         self.number = event.number
         if event.phase != 1:
-            self.write(f"Iteration {event.number}" + ": online phase, single moves" * bool(event.phase))
+            self.write(
+                f"Iteration {event.number}" + ": online phase, single moves" * bool(event.phase)
+            )
         if event.phase:
             self._members(event.preview(_MOST_ROWS))
         self._centres("New centres", event.centres())
@@ -66,7 +72,11 @@ class Steps:
 
     def _distances(self, preview: Preview, moved: int | None) -> None:
         is_squared = self.distance == "sqeuclidean"
-        kind = "Euclidean distances (plain, not squared)" if is_squared else f"{self.distance} distances"
+        kind = (
+            "Euclidean distances (plain, not squared)"
+            if is_squared
+            else f"{self.distance} distances"
+        )
         title = "Last pass" if moved == 0 else f"Iteration {self.number + 1}"
         self.write(f"{title}: {kind} to the centres")
         distances = np.sqrt(preview.distances) if is_squared else preview.distances
@@ -90,13 +100,25 @@ class Steps:
             self.write("")
 
     def _table(
-        self, preview: Preview, prefix: str, extra: list[str], values: Floats, form: str, notes: Sequence[str]
+        self,
+        preview: Preview,
+        prefix: str,
+        extra: list[str],
+        values: Floats,
+        form: str,
+        notes: Sequence[str],
     ) -> None:
         k = preview.distances.shape[1]
         names = [f"{prefix}{j + 1}" for j in range(min(k, _MOST_CLUSTERS))]
         header = ["row", "point", *names, *extra, "cluster", ""]
         rows = (
-            [str(number), _point(point), *(format(cell, form) for cell in cells), str(label + 1), note]
+            [
+                str(number),
+                _point(point),
+                *(format(cell, form) for cell in cells),
+                str(label + 1),
+                note,
+            ]
             for number, point, cells, label, note in zip(
                 preview.numbers, preview.values, values, preview.labels, notes, strict=True
             )
@@ -104,7 +126,10 @@ class Steps:
         self.write(table(header, rows, left=(1, len(header) - 1)))
         cuts = [
             f"the first {shown} of {whole:,} {noun}"
-            for shown, whole, noun in ((len(values), preview.total_rows, "rows"), (len(names), k, "clusters"))
+            for shown, whole, noun in (
+                (len(values), preview.total_rows, "rows"),
+                (len(names), k, "clusters"),
+            )
             if shown < whole
         ]
         if cuts:

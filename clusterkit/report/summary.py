@@ -19,9 +19,14 @@ _MOST_CLUSTERS, _MOST_COLUMNS, _MOST_NAMES = 30, 10, 20
 
 
 def columns_report(
-    source: str, rows: int, names: Sequence[str], left_out: Sequence[tuple[str, str]], notes: Sequence[str]
+    source: str,
+    rows: int,
+    names: Sequence[str],
+    left_out: Sequence[tuple[str, str]],
+    notes: Sequence[str],
 ) -> Iterator[str]:
-    yield f"{printable(source)}: {count(rows, 'row')}; using {count(len(names), 'column')}: {listing(names, _MOST_NAMES)}"
+    used = f"{count(len(names), 'column')}: {listing(names, _MOST_NAMES)}"
+    yield f"{printable(source)}: {count(rows, 'row')}; using {used}"
     if left_out:
         yield f"Left out: {listing([f'{name} ({why})' for name, why in left_out], _MOST_NAMES)}"
     for note in notes:
@@ -55,7 +60,8 @@ def clusters_report(result: KMeansResult | FcmResult) -> Iterator[str]:
     yield ""
     yield table(header, zip(*columns, strict=True))
     if shown < k or p > _MOST_COLUMNS:
-        yield f"(cut from {count(k, 'cluster')} and {count(p, 'column')}; --emit {result.centres_name} gives all)"
+        whole = f"{count(k, 'cluster')} and {count(p, 'column')}"
+        yield f"(cut from {whole}; --emit {result.centres_name} gives all)"
     if model.scaling.standardize_rows:
         yield "Centres are in the units of the standardized rows."
     elif model.scaling.mean is not None:
@@ -63,10 +69,12 @@ def clusters_report(result: KMeansResult | FcmResult) -> Iterator[str]:
     if result.silhouettes is not None and k > 1:
         yield f"Mean silhouette {np.nanmean(result.silhouettes):.4f}"
     if model.min_membership:
-        yield f"{count(sizes[0], 'row')} left unlabelled (--min-membership {model.min_membership:g})."
+        yield f"{count(sizes[0], 'row')} unlabelled (--min-membership {model.min_membership:g})."
 
 
-def prediction_report(source: str, names: Sequence[str], sizes: Ints, notes: Sequence[str]) -> Iterator[str]:
+def prediction_report(
+    source: str, names: Sequence[str], sizes: Ints, notes: Sequence[str]
+) -> Iterator[str]:
     """`sizes` counts the rows without a cluster, then those in each."""
     yield from columns_report(source, int(sizes.sum()), names, (), notes)
     rows = [[str(j), f"{size:,}"] for j, size in enumerate(sizes[1 : _MOST_CLUSTERS + 1], 1)]
@@ -79,18 +87,24 @@ def prediction_report(source: str, names: Sequence[str], sizes: Ints, notes: Seq
 def replicates_hint(result: KMeansResult) -> Iterator[str]:
     totals = [run.total for run in result.replicates if not math.isnan(run.total)]
     if max(totals) > min(totals) * (1 + 1e-9):
-        yield f"The replicates disagree ({min(totals):g} to {max(totals):g}); --refine searches for a lower total."
+        ends = f"{min(totals):g} to {max(totals):g}"
+        yield f"The replicates disagree ({ends}); --refine searches for a lower total."
 
 
 def validity_report(result: FcmResult) -> Iterator[str]:
     if result.validity:
         chosen = len(result.center)
-        rows = ([str(c), f"{value:.4g}", "chosen" * (c == chosen)] for c, value in result.validity.items())
+        rows = (
+            [str(c), f"{value:.4g}", "chosen" * (c == chosen)]
+            for c, value in result.validity.items()
+        )
         yield table(["c", "Xie-Beni", ""], rows)
-        yield f"c = {chosen}: {count(result.iterations, 'iteration')}, obj. fcn = {result.objective:f}"
+        yield f"c = {chosen}: {result.iterations} iterations, obj. fcn = {result.objective:f}"
 
 
-def truth_report(score: "Agreement", column: str, classes: Sequence[str], subject: str = "Clusters") -> Iterator[str]:
+def truth_report(
+    score: "Agreement", column: str, classes: Sequence[str], subject: str = "Clusters"
+) -> Iterator[str]:
     confusion = score.confusion[:_MOST_CLUSTERS, :_MOST_COLUMNS]
     rows = (
         [str(j + 1), *map(str, counts), classes[match] if match >= 0 else "-"]
@@ -109,9 +123,16 @@ def evaluation_report(evaluation: "Evaluation") -> Iterator[str]:
     columns = [list(map(str, ks)), [f"{total:g}" for total in evaluation.totals]]
     for name, values in evaluation.criteria.items():
         marks = [" *" if k == choices.get(name) else "  " for k in ks]
-        columns.append([f"{value:.4f}{mark}" if abs(value) < 1e9 else f"{value:.4g}{mark}" for value, mark in zip(values, marks, strict=True)])
+        columns.append(
+            [
+                f"{value:.4f}{mark}" if abs(value) < 1e9 else f"{value:.4g}{mark}"
+                for value, mark in zip(values, marks, strict=True)
+            ]
+        )
     yield ""
-    yield table(["k", "total", *(f"{name}  " for name in evaluation.criteria)], zip(*columns, strict=True))
+    yield table(
+        ["k", "total", *(f"{name}  " for name in evaluation.criteria)], zip(*columns, strict=True)
+    )
     if evaluation.optimal_k is None:
         yield "No criterion is defined for this k; give a range such as 1:10."
         return
@@ -121,24 +142,35 @@ def evaluation_report(evaluation: "Evaluation") -> Iterator[str]:
         yield "That is the largest k tried, so a larger one may be better still."
 
 
-def comparison_report(contests: Sequence["Contest"], truth: str | None, classes: Sequence[str]) -> Iterator[str]:
+def comparison_report(
+    contests: Sequence["Contest"], truth: str | None, classes: Sequence[str]
+) -> Iterator[str]:
     header = ["k", "method", "objective", "iterations", "seconds", "operations", "agreement"]
     rows = []
     for contest in contests:
         for side, result in enumerate((contest.kmeans, contest.fcm)):
-            cells = [str(contest.k), result.model.method, f"{result.objective:g}", str(result.iterations)]
+            cells = [
+                str(contest.k),
+                result.model.method,
+                f"{result.objective:g}",
+                str(result.iterations),
+            ]
             cells += [f"{contest.seconds[side]:.4f}", f"{contest.operations[side]:,}"]
             cells.append(f"{contest.between.accuracy:.1%}")
             if contest.truth:
-                cells += [f"{contest.truth[side].accuracy:.1%}", f"{contest.truth[side].adjusted_rand:.4f}"]
+                cells += [
+                    f"{contest.truth[side].accuracy:.1%}",
+                    f"{contest.truth[side].adjusted_rand:.4f}",
+                ]
             rows.append(cells)
     yield ""
     yield table(header + ["accuracy", "adj. Rand"] * bool(truth), rows, left=(1,))
-    yield "FCM's objective weights each distance by U^m, so it cannot be compared with a k-means total."
+    yield "FCM's objective weights distances by U^m, so it cannot be compared with a k-means total."
     for contest in contests:
         if len(contest.ambiguous):
             found = count(len(contest.ambiguous), "row")
-            yield f"k = {contest.k}: FCM finds {found} ambiguous: {listing(contest.ambiguous.tolist(), 12)}"
+            numbers = listing(contest.ambiguous.tolist(), _MOST_NAMES)
+            yield f"k = {contest.k}: FCM finds {found} ambiguous: {numbers}"
     last = contests[-1]
     for method, score in zip(("k-means", "FCM"), last.truth or (), strict=False):
         yield from truth_report(score, truth or "", classes, f"{method} at k = {last.k}")

@@ -80,8 +80,8 @@ class Rows(ABC):
         """New rows of the same width: those that `keep` marks, passed through `rewrite`."""
 
     @abstractmethod
-    def gather(self, pieces: Crew[Any], fill: float) -> Any:
-        """Join arrays with an entry per row. Rows that `rewritten` left out get `fill`."""
+    def gather(self, pieces: Crew[Ints]) -> Any:
+        """Join each span's cluster numbers. Rows that `rewritten` left out get 0."""
 
     @abstractmethod
     def tabulate(self, function: Callable[[Floats], NDArray[Any]]) -> Any:

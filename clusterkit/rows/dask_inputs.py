@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import dask.array
 import numpy as np
-from dask import delayed
+from dask.delayed import delayed
 
 from clusterkit import limits
 from clusterkit.errors import DataError, OptionError
@@ -20,7 +20,9 @@ if TYPE_CHECKING:
 Loader = Callable[[Any, "ColumnRequest"], "Features | None"]
 
 
-def from_collection(X: Any, weights: Any, request: "ColumnRequest | None", threads: int | None, workspace: Workspace) -> Input:
+def from_collection(
+    X: Any, weights: Any, request: "ColumnRequest | None", threads: int | None, workspace: Workspace
+) -> Input:
     """Without a `distributed.Client`, the partitions are read one by one into this process."""
     client, names = dask_client(), None
     if request is None:
@@ -39,7 +41,9 @@ def from_collection(X: Any, weights: Any, request: "ColumnRequest | None", threa
         if part_weights is not None:
             weighting.append(part_weights)
     matrix = values.finish() if values else np.empty((0, 0))
-    return local_input(matrix, None if weights is None else weighting.finish(), names, threads, workspace)
+    return local_input(
+        matrix, None if weights is None else weighting.finish(), names, threads, workspace
+    )
 
 
 def _array_blocks(X: Any, weights: Any) -> list[Any]:
@@ -56,7 +60,9 @@ def _array_blocks(X: Any, weights: Any) -> list[Any]:
 
 def _array_block(X: Any, weights: Any) -> Block:
     space = Workspace()
-    return as_matrix(X, space), None if weights is None else as_matrix(weights, space, "weights")[:, 0]
+    return as_matrix(X, space), None if weights is None else as_matrix(weights, space, "weights")[
+        :, 0
+    ]
 
 
 def _load_frame(frame: Any, request: "ColumnRequest") -> "Features | None":
@@ -65,14 +71,20 @@ def _load_frame(frame: Any, request: "ColumnRequest") -> "Features | None":
     return frame_features(frame, request) if len(frame) else None
 
 
-def table_blocks(client: Any, tables: Sequence[Any], load: Loader, request: "ColumnRequest") -> tuple[list[Any], "Features"]:
+def table_blocks(
+    client: Any, tables: Sequence[Any], load: Loader, request: "ColumnRequest"
+) -> tuple[list[Any], "Features"]:
     """Each table's rows, and the columns chosen. A column that any table uses, all must have."""
 
     def loaded(request: "ColumnRequest") -> tuple[list[Any], list["Features"]]:
         parts = [delayed(load)(table, request) for table in tables]
         parts = client.persist(parts) if client else parts
         outlines = [delayed(_outline)(part) for part in parts]
-        found = in_order(client, client.compute(outlines)) if client else [o.compute() for o in outlines]
+        found = (
+            in_order(client, client.compute(outlines))
+            if client
+            else [o.compute() for o in outlines]
+        )
         return parts, [outline for outline in found if outline]
 
     parts, outlines = loaded(request)
@@ -104,7 +116,9 @@ def on_workers(client: Any, blocks: list[Any]) -> tuple[DaskRows, list[int]]:
         raise DataError("there are no rows of data")
     _, p, weighted = shapes[used[0]]
     limits.enforce(p, limits.COLUMNS, "columns")
-    shards = Shards(client, [futures[place] for place in used], [shapes[place][0] for place in used])
+    shards = Shards(
+        client, [futures[place] for place in used], [shapes[place][0] for place in used]
+    )
     return DaskRows(shards, p, weighted), used
 
 

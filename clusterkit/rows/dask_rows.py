@@ -17,13 +17,13 @@ from typing import Any
 import cloudpickle
 import dask.array
 import numpy as np
-from dask import delayed
+from dask.delayed import delayed
 from numpy.typing import NDArray
 
-from clusterkit.arrays import Flags, Floats
+from clusterkit.arrays import Flags, Floats, Ints
 from clusterkit.memory import Workspace
 from clusterkit.rows.base import Crew, Keep, Member, Rewrite, Rows, Span, T, copy_rows, with_gaps
-from clusterkit.rows.local import Threads, LocalRows, one_blas_thread
+from clusterkit.rows.local import LocalRows, Threads, one_blas_thread
 
 Block = tuple[Floats, Floats | None]  # one partition's rows and weights
 _SPANS = 0  # the crew that every shard starts with
@@ -33,7 +33,9 @@ class Shard:
     def __init__(self, block: Block, first: int) -> None:
         self.block, self.first = block, first
         X, weights = block
-        self.members: dict[int, Any] = {_SPANS: Span(X, weights, first, max(1, len(X)), Workspace())}
+        self.members: dict[int, Any] = {
+            _SPANS: Span(X, weights, first, max(1, len(X)), Workspace())
+        }
         self.kept: dict[int, Flags] = {}
         self.calls_done = 0
         self.last_reply = b""
@@ -69,7 +71,9 @@ def _call(shard: Shard, crew: int, function: Callable[..., T], args: tuple[Any, 
     return function(shard.members[crew], *args)
 
 
-def _spawn(shard: Shard, crew: int, new: int, function: Callable[..., Any], args: tuple[Any, ...]) -> bool:
+def _spawn(
+    shard: Shard, crew: int, new: int, function: Callable[..., Any], args: tuple[Any, ...]
+) -> bool:
     shard.members[new] = _call(shard, crew, function, args)
     return getattr(shard.members[new], "is_stateless", False)
 
@@ -83,7 +87,9 @@ def _rewrite(shard: Shard, crew: int, new: int, rewrite: Rewrite, keep: Keep | N
     kept = keep(span) if keep else None
     n, space = len(span.X) if kept is None else int(kept.sum()), span.workspace
     weights = None if span.weights is None else space.empty((n,))
-    shard.members[new] = Span(space.empty((n, span.X.shape[1])), weights, span.first, max(1, n), space)
+    shard.members[new] = Span(
+        space.empty((n, span.X.shape[1])), weights, span.first, max(1, n), space
+    )
     copy_rows(span, rewrite, kept, shard.members[new])
     if kept is not None or crew in shard.kept:
         shard.kept[new] = shard.kept[crew] if kept is None else kept
@@ -94,9 +100,9 @@ def _renumber(shard: Shard, crew: int, firsts: dict[int, int]) -> None:
     shard.members[crew].first = firsts[shard.first]
 
 
-def _piece(shard: Shard, log: tuple[bytes, ...], rows: int, crew: int, fill: float) -> Any:
+def _piece(shard: Shard, log: tuple[bytes, ...], rows: int, crew: int) -> Any:
     _serve(shard, 0, log, None)
-    return with_gaps(shard.members[crew], shard.kept.get(rows), fill, Workspace())
+    return with_gaps(shard.members[crew].astype(np.int64), shard.kept.get(rows), 0, Workspace())
 
 
 def _tabulated(block: Block, function: Callable[[Floats], NDArray[Any]]) -> Any:
@@ -121,7 +127,9 @@ class Shards:
     def futures(self) -> list[Any]:
         return list(self.client.map(Shard, self.blocks, self.firsts, pure=False))
 
-    def send(self, function: Callable[..., Any], *args: Any, logged: bool, only: int | None = None) -> list[Any]:
+    def send(
+        self, function: Callable[..., Any], *args: Any, logged: bool, only: int | None = None
+    ) -> list[Any]:
         while self.unwanted and only is None:
             self.log.append(pickle.dumps((_dismiss, (self.unwanted.pop(),))))
         call = cloudpickle.dumps((function, args))
@@ -131,7 +139,9 @@ class Shards:
         futures = self.futures if only is None else [self.futures[only]]
         replies = self._exchange(futures, self._sent, query)
         if behind := [place for place, reply in enumerate(replies) if reply is None]:
-            for place, reply in zip(behind, self._exchange([futures[i] for i in behind], 0, query), strict=True):
+            for place, reply in zip(
+                behind, self._exchange([futures[i] for i in behind], 0, query), strict=True
+            ):
                 replies[place] = reply
         self._sent = len(self.log)
         return [pickle.loads(reply) for reply in replies]
@@ -140,7 +150,9 @@ class Shards:
         log = tuple(self.log[start:])
         tasks = self.client.map(_serve, futures, start=start, log=log, query=query, pure=False)
         replies = in_order(self.client, tasks)
-        Shards.traffic += len(futures) * sum(map(len, (*log, query or b""))) + sum(len(reply or b"") for reply in replies)
+        Shards.traffic += len(futures) * sum(map(len, (*log, query or b""))) + sum(
+            len(reply or b"") for reply in replies
+        )
         return replies
 
 
@@ -162,7 +174,9 @@ class DaskCrew(Crew[Member]):
         return self.shards.send(_call, self.number, function, args, logged=not self._is_stateless)
 
     def one(self, index: int, function: Callable[..., T], *args: Any) -> T:
-        result: T = self.shards.send(_call, self.number, function, args, logged=False, only=index)[0]
+        result: T = self.shards.send(_call, self.number, function, args, logged=False, only=index)[
+            0
+        ]
         return result
 
     def spawn(self, function: Callable[..., T], *args: Any) -> "DaskCrew[T]":
@@ -174,7 +188,9 @@ class DaskCrew(Crew[Member]):
 class DaskRows(Rows):
     spans: DaskCrew[Span]
 
-    def __init__(self, shards: Shards, p: int, weighted: bool, crew: int = _SPANS, n: int | None = None) -> None:
+    def __init__(
+        self, shards: Shards, p: int, weighted: bool, crew: int = _SPANS, n: int | None = None
+    ) -> None:
         self.shards, self.p, self.weighted = shards, p, weighted
         self.n = sum(shards.counts) if n is None else n
         self.spans = DaskCrew(shards, crew, is_stateless=True)
@@ -191,12 +207,12 @@ class DaskRows(Rows):
         shards = self.shards
         return DaskRows(Shards(shards.client, shards.blocks, shards.counts), self.p, self.weighted)
 
-    def gather(self, pieces: Crew[Any], fill: float) -> Any:
+    def gather(self, pieces: Crew[Ints]) -> Any:
         assert isinstance(pieces, DaskCrew)
         shards = self.shards
         # With the log in hand, Dask can work these out again even after the fit is over.
         where = {"log": tuple(shards.log), "rows": self.spans.number, "crew": pieces.number}
-        futures = shards.client.map(_piece, shards.futures, **where, fill=fill, pure=False)
+        futures = shards.client.map(_piece, shards.futures, **where, pure=False)
         return self._joined(futures, np.empty(0, np.int64))
 
     def tabulate(self, function: Callable[[Floats], NDArray[Any]]) -> Any:
@@ -206,5 +222,8 @@ class DaskRows(Rows):
     def _joined(self, pieces: list[Any], like: NDArray[Any]) -> Any:
         shapes = [(count, *like.shape[1:]) for count in self.shards.counts]
         return dask.array.concatenate(
-            [dask.array.from_delayed(piece, shape, meta=like) for piece, shape in zip(pieces, shapes, strict=True)]
+            [
+                dask.array.from_delayed(piece, shape, meta=like)
+                for piece, shape in zip(pieces, shapes, strict=True)
+            ]
         )

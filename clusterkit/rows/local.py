@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from clusterkit.arrays import Flags, Floats, cuts
+from clusterkit.arrays import Flags, Floats, Ints, cuts
 from clusterkit.memory import Workspace
 from clusterkit.options import refuse_on_dask
 from clusterkit.rows.base import Crew, Keep, Member, Rewrite, Rows, Span, T, copy_rows, with_gaps
@@ -105,8 +105,8 @@ class LocalRows(Rows):
         self.threads, self.workspace = threads, workspace
         self.n, self.p = X.shape
         self.weighted = weights is not None
-        # A power of two of equal blocks shares out evenly on most machines.
-        blocks = min(_MOST_BLOCKS, 1 << (max(1, X.size // _LEAST_BLOCK_CELLS).bit_length() - 1))
+        # A power of two of equal blocks shares out evenly. They grow in both number and size.
+        blocks = min(_MOST_BLOCKS, 1 << (X.size // _LEAST_BLOCK_CELLS).bit_length() * 2 // 3)
         self._block_rows = max(1, -(-self.n // blocks))
         blocks = max(1, -(-self.n // self._block_rows))
         shares = min(threads.count, blocks)
@@ -156,15 +156,11 @@ class LocalRows(Rows):
     def whole(self) -> Span:
         return self._span(0, self.n)
 
-    def gather(self, pieces: Crew[Any], fill: float) -> Any:
-        return with_gaps(self.join(pieces.map(np.asarray)), self.kept, fill, self.workspace)
-
-    def join(self, pieces: list[NDArray[Any]]) -> NDArray[Any]:
-        """One array from each span's share of it."""
-        if len(pieces) == 1:
-            return pieces[0]
-        joined = self.workspace.empty((self.n, *pieces[0].shape[1:]), pieces[0].dtype)
-        return np.concatenate(pieces, out=joined)
+    def gather(self, pieces: Crew[Ints]) -> Any:
+        joined = np.concatenate(
+            pieces.map(np.asarray), out=self.workspace.empty((self.n,), np.int64)
+        )
+        return with_gaps(joined, self.kept, 0, self.workspace)
 
     def tabulate(self, function: Callable[[Floats], NDArray[Any]]) -> Any:
         sample = function(self.X[:1])
