@@ -42,6 +42,10 @@ class Model:
         return "kmeans" if self.exponent is None else "fcm"
 
     @property
+    def k(self) -> int:
+        return len(self.prototypes.centres)
+
+    @property
     def centres(self) -> Floats:
         """(k, p) in the data's own units."""
         return self.scaling.centres_out(self.prototypes.centres)
@@ -75,7 +79,11 @@ class Model:
     def assign(self, X: Any, *, threads: int | None = None) -> Any:
         """Each new row's cluster, from 1, for either method."""
         rows, found = self._checked(X, threads)
-        return self.nearest(rows, found) if self.exponent is None else rows.tabulate(self.strongest)
+        return (
+            self.nearest(rows, found)
+            if self.exponent is None
+            else rows.tabulate(self.strongest, self.k)
+        )
 
     def _checked(self, X: Any, threads: int | None) -> tuple[Rows, Extent]:
         rows = as_input(X, threads=threads, exact=tuple(self.columns)).rows
@@ -113,11 +121,11 @@ class Model:
     def table(self, rows: Rows, name: str) -> Any:
         """All of D or U, with a line per row."""
         if isinstance(rows, LocalRows):
-            cells = rows.n * len(self.prototypes.centres)
+            cells = rows.n * self.k
             limits.enforce(
                 cells, limits.MATRIX_CELLS, f"cells of {name}", f"--emit {name} streams it"
             )
-        return rows.tabulate(self.distances if name == "D" else self.memberships)
+        return rows.tabulate(self.distances if name == "D" else self.memberships, self.k)
 
     def distances(self, X: Floats) -> Floats:
         """(n, k) for a block of rows in the data's own units."""

@@ -30,9 +30,9 @@ SAFETY_ITERATIONS = 100_000
 
 def choice(value: Any, allowed: tuple[str, ...], flag: str) -> str:
     """The allowed word that `value` spells. Case and joiners are free, as in CalinskiHarabasz."""
-    for word in allowed:
-        if isinstance(value, str) and re.sub("[-_]", "", value.lower()) == word.replace("-", ""):
-            return word
+    spellings = {re.sub("[-_]", "", word.lower()): word for word in allowed}
+    if word := spellings.get(re.sub("[-_]", "", str(value).lower())):
+        return word
     raise OptionError(f"{flag} must be one of {', '.join(allowed)}, not {value!r}")
 
 

@@ -73,7 +73,5 @@ def _truth_report(result: Result, features: Features, column: str) -> Iterator[s
     if features.truth is not None:
         from clusterkit.evaluate.agreement import agreement
 
-        score = agreement(
-            result.labels, len(result.model.centres), features.truth, len(features.truth_names)
-        )
+        score = agreement(result.labels, result.model.k, features.truth, len(features.truth_names))
         yield from summary.truth_report(score, column, features.truth_names)

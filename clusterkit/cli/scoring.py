@@ -47,7 +47,7 @@ class Tally:
 def score(
     table: Table, model: Model, emit: str, destination: Destination, header: bool, threads: int
 ) -> Tally:
-    bins = len(model.centres) + 1
+    bins = model.k + 1
     tally = Tally(np.zeros(bins, np.int64))
 
     def assign(values: Floats, first: int) -> Columns:

@@ -97,7 +97,7 @@ def compare(
         per_iteration = int(np.count_nonzero(first.IDX)) * count * rows.p
         operations = per_iteration * first.iterations, per_iteration * count * second.iterations
         between = agreement(second.labels, count, first.labels, count)
-        ambiguous = np.flatnonzero(rows.tabulate(partial(_is_ambiguous, second.model))) + 1
+        ambiguous = np.flatnonzero(rows.tabulate(partial(_is_ambiguous, second.model), count)) + 1
         scores = None
         if classes is not None:
             score = partial(agreement, k=count, classes=classes, class_count=int(classes.max()) + 1)

@@ -120,7 +120,9 @@ class Fitter:
         if isinstance(source, Prototypes):
             centres = partial(self.data.scaling.centres_out, source.centres)
             preview = partial(passes.preview, source, exponent)
-        self.listen(RunStarted("fcm", options.distance, number, replicates, centres, preview))
+        self.listen(
+            RunStarted("fcm", options.distance, number, replicates, centres, preview, exponent)
+        )
         if self.final_norm is not self.norm:
             # Gath-Geva stays near wherever it starts, so Gustafson-Kessel goes first.
             rough = passes.iterate(source, exponent, self.norm, options, ignore).prototypes

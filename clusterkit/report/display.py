@@ -59,8 +59,8 @@ class MatlabLines:
 
     def _fcm(self, event: Event) -> None:
         if isinstance(event, RunStarted) and event.replicates != 1:
-            title = f"Replicate {event.replicate}" if event.replicates else "Trying a plus start"
-            self.write(f"{title}:")
+            remedy = f"Trying a plus start at exponent {event.exponent:g}:"
+            self.write(f"Replicate {event.replicate}:" if event.replicates else remedy)
         elif isinstance(event, Iteration) and self.every_iteration:
             self._fcm_line(event.number, event.objective())
         elif isinstance(event, RunEnded):

@@ -1,5 +1,6 @@
 """What all plots share: the file, the style, and each cluster's colour and marker."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
@@ -7,14 +8,27 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from clusterkit.arrays import Floats
-from clusterkit.errors import OptionError
+from clusterkit.errors import ClusterkitWarning, OptionError
 from clusterkit.tables import Destination
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-# Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
-_PALETTE = ("0072B2", "E69F00", "009E73", "CC79A7", "56B4E9", "D55E00", "F0E442")
+# Okabe and Ito's palette, which readers with any common colour blindness can tell apart,
+# then three of Paul Tol's. The markers tell clusters apart without colour.
+_PALETTE = (
+    "0072B2",
+    "E69F00",
+    "009E73",
+    "CC79A7",
+    "56B4E9",
+    "D55E00",
+    "F0E442",
+    "333333",
+    "882255",
+    "999933",
+    "332288",
+)
 _RGB = np.array([list(bytes.fromhex(code)) for code in _PALETTE]) / 255
 _MARKERS = "osD^vP"
 # For scripts that Matplotlib's own font lacks, if they are installed.
@@ -38,7 +52,7 @@ def colour(cluster: int) -> Floats:
 
 
 def marker(cluster: int) -> str:
-    """Six markers against seven colours give 42 different pairs."""
+    """Six markers against eleven colours give 66 different pairs."""
     return _MARKERS[cluster % len(_MARKERS)]
 
 
@@ -63,5 +77,10 @@ class PlotFile:
             kind = self._destination.suffix[1:]
             # Without a date, the same run gives the same file.
             undated = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}.get(kind)
-            with self._destination.open() as sink:
+            with self._destination.open() as sink, warnings.catch_warnings(record=True) as caught:
                 figure.savefig(sink.file, format=kind, dpi=200, metadata=undated)
+        if kind != "svg" and any("missing from font" in str(each.message) for each in caught):
+            message = (
+                "no installed font has all the characters in the plot; .svg keeps them as text"
+            )
+            warnings.warn(message, ClusterkitWarning, stacklevel=2)

@@ -47,7 +47,7 @@ class PathRecorder:
 
 
 def _title(result: Result) -> str:
-    k = len(result.model.centres)
+    k = result.model.k
     if isinstance(result, FcmResult):
         return f"Fuzzy c-means, c = {k}, objective {result.objective:g}"
     return f"k-means, k = {k}, total {result.objective:g}"
@@ -96,7 +96,7 @@ def plot_path(file: PlotFile, result: Result, columns: Sequence[int], path: Path
 
 
 def plot_silhouettes(file: PlotFile, result: Result, values: Floats) -> None:
-    labels, k = result.labels, len(result.model.centres)
+    labels, k = result.labels, result.model.k
     is_scored = (labels >= 0) & ~np.isnan(values)
     n = max(1, int(is_scored.sum()))
     with file.figure(7.2, 4.8) as figure:

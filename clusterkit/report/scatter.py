@@ -82,7 +82,7 @@ def _visible(points: Floats, is_shown: np.ndarray) -> Ints:
 def _strengths(result: FcmResult) -> Floats:
     """Each row's highest membership, from 0 at an even split to 1."""
     c = len(result.center)
-    highest = result.rows.tabulate(lambda X: result.model.memberships(X).max(axis=1))
+    highest = result.rows.tabulate(lambda X: result.model.memberships(X).max(axis=1), c)
     return np.asarray((highest - 1 / c) / (1 - 1 / c) if c > 1 else highest)
 
 

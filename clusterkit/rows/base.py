@@ -84,8 +84,8 @@ class Rows(ABC):
         """Join each span's cluster numbers. Rows that `rewritten` left out get 0."""
 
     @abstractmethod
-    def tabulate(self, function: Callable[[Floats], NDArray[Any]]) -> Any:
-        """`function` of all the rows, worked out block by block."""
+    def tabulate(self, function: Callable[[Floats], NDArray[Any]], width: int = 1) -> Any:
+        """`function` of all the rows, a few at a time if it needs `width` numbers for each."""
 
     def detached(self) -> "Rows":
         """These rows, out of the caller's reach if a copy is cheap."""

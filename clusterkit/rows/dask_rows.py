@@ -105,8 +105,8 @@ def _piece(shard: Shard, log: tuple[bytes, ...], rows: int, crew: int) -> Any:
     return with_gaps(shard.members[crew].astype(np.int64), shard.kept.get(rows), 0, Workspace())
 
 
-def _tabulated(block: Block, function: Callable[[Floats], NDArray[Any]]) -> Any:
-    return LocalRows(block[0], None, Threads(1), Workspace()).tabulate(function)
+def _tabulated(block: Block, function: Callable[[Floats], NDArray[Any]], width: int) -> Any:
+    return LocalRows(block[0], None, Threads(1), Workspace()).tabulate(function, width)
 
 
 class Shards:
@@ -215,8 +215,8 @@ class DaskRows(Rows):
         futures = shards.client.map(_piece, shards.futures, **where, pure=False)
         return self._joined(futures, np.empty(0, np.int64))
 
-    def tabulate(self, function: Callable[[Floats], NDArray[Any]]) -> Any:
-        pieces = [delayed(_tabulated)(block, function) for block in self.shards.blocks]
+    def tabulate(self, function: Callable[[Floats], NDArray[Any]], width: int = 1) -> Any:
+        pieces = [delayed(_tabulated)(block, function, width) for block in self.shards.blocks]
         return self._joined(pieces, function(np.full((1, self.p), np.nan))[:0])
 
     def _joined(self, pieces: list[Any], like: NDArray[Any]) -> Any:

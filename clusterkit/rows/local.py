@@ -162,10 +162,10 @@ class LocalRows(Rows):
         )
         return with_gaps(joined, self.kept, 0, self.workspace)
 
-    def tabulate(self, function: Callable[[Floats], NDArray[Any]]) -> Any:
+    def tabulate(self, function: Callable[[Floats], NDArray[Any]], width: int = 1) -> Any:
         sample = function(self.X[:1])
         table = self.workspace.empty((self.n, *sample.shape[1:]), sample.dtype)
-        step = max(16, (1 << 18) // max(self.p, sample.size))
+        step = max(16, (1 << 18) // max(self.p, width))
 
         def fill(part: slice) -> None:
             table[part] = function(self.X[part])

@@ -1,0 +1,137 @@
+"""A real scheduler and two worker processes, on loopback."""
+
+import os
+import signal
+import socket
+from pathlib import Path
+
+import dask.array as da
+import dask.dataframe as dd
+import distributed
+import numpy as np
+import oracle
+import pandas as pd
+import pytest
+
+import clusterkit as ck
+from clusterkit.events import Iteration
+
+pytestmark = pytest.mark.filterwarnings("ignore::clusterkit.DataWarning")
+X = oracle.blobs(1, 3000, 6, 5, spread=2)
+X[::400, 2] = X[1000:1100, 0] = np.nan
+CHUNKS = ((1000, 100, 0, 1900), (4, 2))
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    addresses = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **addresses) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def client(cluster):
+    with distributed.Client(cluster) as client:
+        client.wait_for_workers(2)
+        yield client
+
+
+@pytest.mark.parametrize(
+    ("distance", "start"),
+    [
+        ("sqeuclidean", "plus"),
+        ("cosine", "sample"),
+        ("correlation", "cluster"),
+        ("hamming", "plus"),
+    ],
+)
+def test_kmeans_agrees_with_one_machine(client, distance, start):
+    rows = np.heaviside(X, 0) if distance == "hamming" else X
+    options = {"distance": distance, "start": start, "seed": 3}
+    here, there = (
+        ck.kmeans(rows, 4, **options),
+        ck.kmeans(da.from_array(rows, CHUNKS), 4, **options),
+    )
+    assert isinstance(there.IDX, da.Array)
+    assert there.IDX.compute().tolist() == here.IDX.tolist()
+    assert (there.C.tolist(), there.iterations) == (here.C.tolist(), here.iterations)
+    np.testing.assert_allclose(there.D, here.D)
+    assert (
+        here.predict(da.from_array(rows, CHUNKS)).compute().tolist() == here.predict(rows).tolist()
+    )
+
+
+def test_fcm_on_a_frame_agrees_with_one_machine(client):
+    frame = pd.DataFrame(X, columns=list("abcdef")).assign(name="x", w=1 + np.arange(3000) % 3)
+    options = {"weights": "w", "standardize": True, "missing": "mean"}
+    here, there = ck.fcm(frame, 2, **options), ck.fcm(dd.from_pandas(frame, 3), 2, **options)
+    assert (there.columns, there.iterations) == (here.columns, here.iterations)
+    np.testing.assert_allclose(there.U, here.U)
+
+
+def test_without_a_client_the_rows_come_here():
+    there = ck.kmeans(da.from_array(X, CHUNKS), 4, distance="cityblock")
+    assert there.IDX.tolist() == ck.kmeans(X, 4, distance="cityblock").IDX.tolist()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"distance": "cityblock"}, {"online_phase": True}, {"refine": True}, {"missing": "median"}],
+    ids=str,
+)
+def test_what_cannot_be_merged_is_refused(client, options):
+    with pytest.raises(ck.OptionError, match="cannot run on Dask"):
+        ck.kmeans(da.from_array(X, CHUNKS), 3, **options)
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".parquet"])
+def test_workers_read_and_write_the_files(cluster, cli, suffix):
+    frame = pd.DataFrame(X.round(3), columns=list("abcdef"))
+    frame.to_csv("all.csv", index=False)
+    os.mkdir("in")
+    for number, rows in ((2, frame[:1000]), (3, frame[:0]), (10, frame[1000:])):
+        (rows.to_csv if suffix == ".csv" else rows.to_parquet)(f"in/{number}{suffix}", index=False)
+    cli("kmeans", "all.csv", "-k", 4, "-o", "all-out.csv")
+    remote = ["--scheduler", cluster.scheduler_address]
+    assert (
+        cli("kmeans", "in", "-k", 4, *remote, "-o", "a", "--save-model", "m.json").returncode == 0
+    )
+    assert cli("predict", "m.json", f"in/*{suffix}", *remote, "-o", "b").returncode == 0
+    read = pd.read_csv if suffix == ".csv" else pd.read_parquet
+    for folder in "ab":
+        parts = [read(f"{folder}/{number}{suffix}") for number in (2, 10)]
+        np.testing.assert_array_equal(pd.concat(parts).astype(float), pd.read_csv("all-out.csv"))
+
+
+def test_a_bad_line_on_a_worker_is_named(cluster, cli):
+    os.mkdir("in")
+    Path("in/1.csv").write_text("a,b\n1,2\n3,4\n")
+    Path("in/2.csv").write_text("a,b\n5,6\n0,0\n")
+    remote = ["--scheduler", cluster.scheduler_address, "--emit", "C"]
+    done = cli("kmeans", "in", "-k", 2, "--distance", "cosine", *remote)
+    assert (done.returncode, "2.csv, line 3" in done.stderr) == (1, True)
+
+
+def test_an_unreachable_scheduler_is_a_clear_error(cli, iris_csv):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{unused.getsockname()[1]}"
+        done = cli("kmeans", iris_csv, "-k", 3, "--scheduler", address, "--emit", "C")
+    assert (done.returncode, done.stderr.count("\n")) == (1, 1)
+    assert "cannot reach" in done.stderr
+
+
+@pytest.mark.parametrize("method", [ck.kmeans, ck.fcm])
+def test_a_killed_worker_changes_nothing(client, method):
+    rows, killed = X.round(), []
+
+    def kill_a_busy_worker(event):
+        if isinstance(event, Iteration) and event.number == 3 and not killed:
+            holder = next(w for w, keys in client.has_what().items() if "Shard" in str(keys))
+            killed.append(client.run(os.getpid, workers=[holder])[holder])
+            os.kill(killed[0], signal.SIGKILL)
+
+    there = method(da.from_array(rows, CHUNKS), 3, display=kill_a_busy_worker)
+    assert killed
+    for ours, expected in zip(there, method(rows, 3), strict=True):
+        np.testing.assert_allclose(ours, expected)

@@ -1,0 +1,117 @@
+"""Past memory: the same bytes from scratch files, which never outlive the run."""
+
+import errno
+import os
+import signal
+import subprocess
+import sys
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+import oracle
+import pytest
+
+import clusterkit as ck
+from clusterkit import limits, memory
+from clusterkit.options import byte_size
+
+
+@pytest.fixture
+def scratch_files(monkeypatch):
+    """Makes even small arrays go to scratch files under a limit, and counts those."""
+    opened, make = [], memory._scratch_file
+    monkeypatch.setattr(memory, "_TRIFLE", 0)
+    monkeypatch.setattr(memory, "_scratch_file", lambda: opened.append(1) or make())
+    return opened
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "kmeans -k 4 --standardize --silhouette",
+        "kmeans -k 4 --distance cityblock --online-phase --emit D",
+        "fcm -c 3",
+        "fcm -c 3 --emit json",
+    ],
+)
+def test_scratch_files_give_the_same_bytes(cli, scratch_files, arguments):
+    X = oracle.blobs(0, 20_000, 3, 4)
+    X[::999, 0] = np.nan
+    np.savetxt("in.csv", X, "%.4f", ",")
+    in_memory = cli(*arguments.split(), "in.csv")
+    assert not scratch_files
+    assert cli(*arguments.split(), "in.csv", "--max-memory", "1MB").stdout == in_memory.stdout
+    assert scratch_files
+
+
+def test_a_full_scratch_disk_is_a_clear_error(scratch_files, monkeypatch):
+    def refuse(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "posix_fallocate", refuse, raising=False)
+    with pytest.raises(ck.OutputError, match="is full; point TMPDIR"):
+        ck.kmeans(np.arange(100_000.0), 2, max_memory=1)
+
+
+@pytest.mark.parametrize(("stop", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
+def test_a_stopped_run_leaves_nothing_behind(tmp_path, stop, status):
+    (tmp_path / "out.csv").write_text("earlier")
+    arguments = ["-m", "clusterkit", "kmeans", "-k", "2", "--max-memory", "1MB", "-o", "out.csv"]
+    with subprocess.Popen(
+        [sys.executable, *arguments],
+        cwd=tmp_path,
+        env=os.environ | {"TMPDIR": str(tmp_path)},
+        stdin=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        process.stdin.write(b"1.5,2\n3,4.5\n" * 2_000_000)
+        process.stdin.flush()
+        process.send_signal(stop)
+        assert (process.wait(60), process.stderr.read()) == (status, b"")
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [
+        ("out.csv", "earlier")
+    ]
+
+
+@pytest.mark.parametrize("limit_file", ["job/memory.max", "memory/job/memory.limit_in_bytes"])
+def test_a_containers_limit_is_respected(tmp_path, monkeypatch, limit_file):
+    (tmp_path / limit_file).parent.mkdir(parents=True)
+    (tmp_path / limit_file).write_text("300000000\n")
+    (tmp_path / "memory.max").write_text("max\n")
+    (tmp_path / "own").write_text("0::/job/step\n")
+    monkeypatch.setattr(memory, "_CGROUP_ROOT", tmp_path)
+    monkeypatch.setattr(memory, "_OWN_CGROUPS", Path(tmp_path / "own"))
+    assert memory.available_memory() == 300_000_000
+
+
+@pytest.mark.filterwarnings("ignore::clusterkit.ConvergenceWarning")
+@pytest.mark.parametrize("method", [ck.kmeans, ck.fcm])
+def test_no_table_of_rows_by_clusters_is_made(method):
+    X = oracle.blobs(0, 100_000, 2, 9)
+    method(X, start=X[:200], max_iter=1)
+    tracemalloc.start()
+    assert len(method(X, start=X[:200], max_iter=3).IDX) == len(X)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < len(X) * 200 * 8 / 5
+
+
+def test_limits_are_named(meas, monkeypatch):
+    with pytest.raises(ck.LimitError, match="100,001 clusters"):
+        ck.kmeans(meas, 100_001)
+    with pytest.raises(ck.LimitError, match="100,001 columns"):
+        ck.kmeans(np.ones((1, 100_001)), 1)
+    monkeypatch.setattr(limits, "MATRIX_CELLS", 400)
+    with pytest.raises(ck.LimitError, match="450 cells of D"):
+        _ = ck.kmeans(meas, 3).D
+
+
+def test_sizes():
+    assert [byte_size(text) for text in ("512MB", "1.5 GiB", "2g", "7")] == [
+        512e6,
+        1.5 * 2**30,
+        2e9,
+        7,
+    ]
