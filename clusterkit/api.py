@@ -77,7 +77,7 @@ def kmeans(
     result.objective = float(data.scaling.distances_out(fit.total))
     result.replicates, result.converged = fit.replicates, fit.converged
     result.iterations = fit.replicates[fit.chosen - 1].iterations
-    if silhouette:
+    if options.silhouette:
         from clusterkit.evaluate.silhouettes import of_labels
 
         result.silhouettes = of_labels(data, result.IDX, options.distance)
@@ -141,14 +141,17 @@ def fcm(
         if counts and len(counts) > 1:
             from clusterkit.evaluate.fuzzy_counts import choose_count
 
-            if is_auto:  # as many clusters as rows would always look perfect
-                counts = counts[: max(1, data.distinct_rows(counts[-1] + 1) - 2)]
+            if is_auto:  # a cluster for every row would always look perfect
+                most = min(data.distinct_rows(counts[-1]), data.rows.n - 1)
+                counts = counts[: max(1, most - 1)]
             fit, validity = choose_count(data, counts, start, replicates, options, stream, listen)
         else:
             fit = Fitter(data, c, options, stream, listen).fit(start, replicates)
     fit.warn()
     model = _model(source, data, fit.run.prototypes, options.distance)
     model.exponent, model.min_membership = fit.run.exponent, options.min_membership
+    if fit.run.prototypes.covariances is not None:
+        model.covariances = data.scaling.covariances_out(fit.run.prototypes.covariances)
     result = FcmResult(model, source.rows, stream.seed)
     result.center, result.covariances = model.centres, model.covariances
     result.obj_fcn, result.exponent = np.array(fit.run.objectives), fit.run.exponent

@@ -2,7 +2,6 @@
 
 import warnings
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -32,10 +31,6 @@ class Dataset:
     @property
     def distance(self) -> Distance:
         return self.scaling.distance
-
-    @cached_property
-    def mean_and_deviation(self) -> tuple[Floats, Floats]:
-        return survey.mean_and_deviation(self.rows, self.extent)
 
     def distinct_rows(self, enough: int) -> int:
         """The number of distinct rows, or `enough` if there are that many."""
@@ -85,10 +80,9 @@ def prepare(raw: Rows, distance: Distance, options: PrepareOptions) -> Dataset:
         scaling.fill = scaling.fill.round()
     scaling.standardize_rows = options.standardize_rows
     if options.standardize:
-        ones = np.ones(raw.p)
-        bounds = replace(found, low=-ones, high=ones) if options.standardize_rows else found
-        mean, deviation = survey.mean_and_deviation(raw, bounds, scaling.apply)
-        scaling.mean, scaling.deviation = mean, np.where(deviation > 0, deviation, 1.0)
+        moments = survey.moments(raw, scaling.apply)
+        scaling.mean = moments.mean
+        scaling.deviation = np.where(moments.deviation > 0, moments.deviation, 1.0)
     scaling.distance = distance
     data = scaled(raw, found, scaling)
     if scaling.choose_frame(data.extent):
@@ -126,11 +120,12 @@ def _fill_values(raw: Rows, found: Extent, missing: str) -> Floats | None:
     if missing == "error" and found.first_gap:
         problem = "the value is missing; use --missing skip, mean or median to go on"
         raise RowError(problem, *found.first_gap)
-    if np.isnan(found.low).any():
-        column = int(np.isnan(found.low).argmax())
-        raise RowError("this column has no value in any row; leave it out", 0, column)
-    if missing == "mean":
-        return survey.mean_and_deviation(raw, found, whole_rows=False)[0]
+    moments = survey.moments(raw, whole_rows=False) if missing in ("mean", "median") else None
+    is_empty = moments.mass == 0 if moments else np.isnan(found.low)
+    if is_empty.any():
+        raise RowError("this column has no value in any row that counts", 0, int(is_empty.argmax()))
+    if moments and missing == "mean":
+        return moments.mean
     if missing == "median":
         span = local(raw, "--missing median")
         return np.concatenate([_column_median(column, span.weights) for column in span.X.T])

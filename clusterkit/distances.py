@@ -188,5 +188,6 @@ def medians(X: Floats, weights: Floats | None) -> Floats:
     order = columns.argsort(axis=1)
     cumulative = weights[order].cumsum(axis=1)
     half = cumulative[:, -1:] / 2
-    ends = np.stack([(cumulative < half).sum(axis=1), (cumulative <= half).sum(axis=1)], axis=1)
+    # Within rounding of half the weight counts as half, so the median lies between two rows.
+    ends = np.stack([(cumulative < half * side).sum(axis=1) for side in (1 - 1e-12, 1 + 1e-12)], 1)
     return np.asarray(np.take_along_axis(columns, np.take_along_axis(order, ends, 1), 1).mean(1))

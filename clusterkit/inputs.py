@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,7 @@ Columns = str | Sequence[str | int] | None
 class Input:
     rows: Rows
     names: list[str] | None  # None if the columns have no names
+    truth: Any = None  # each row's known class
 
     @property
     def columns(self) -> list[str]:
@@ -58,6 +59,7 @@ def as_input(
     threads: int | None = None,
     max_memory: int | str | None = None,
     exact: tuple[str, ...] | None = None,
+    truth: Any = None,
 ) -> Input:
     """`exact` names the columns of a model, for data that has names."""
     if isinstance(X, Input):
@@ -65,14 +67,16 @@ def as_input(
     if isinstance(X, str | os.PathLike):
         raise DataError("X must be an array or a DataFrame, not a path; load the file first")
     workspace, names = Workspace(byte_size(max_memory)), None
-    weight_column, request = weights if isinstance(weights, str) else None, None
     is_lazy = is_from(X, "dask")
-    if (is_lazy or is_from(X, "pandas")) and hasattr(X, "columns"):
+    weight_column, truth_column, request = _column_name(X, weights), _column_name(X, truth), None
+    if _is_frame(X):
         from clusterkit.tables import ColumnRequest
 
-        request = ColumnRequest(columns, exclude, weight_column, exact=exact)
-    elif weight_column or columns is not None or exclude is not None:
-        raise OptionError("columns, exclude and named weights need a DataFrame; slice an array")
+        for selection in (columns, exclude):
+            _refuse_ambiguous_numbers(X, selection)
+        request = ColumnRequest(columns, exclude, weight_column, truth_column, exact)
+    elif weight_column or truth_column or columns is not None or exclude is not None:
+        raise OptionError("columns can be named only in a DataFrame; slice an array")
     if is_lazy:
         from clusterkit.rows.dask_inputs import from_collection
 
@@ -83,7 +87,28 @@ def as_input(
         features = frame_features(X, request, workspace)
         X, names = features.values, list(features.names)
         weights = features.weights if weight_column else weights
-    return local_input(as_matrix(X, workspace), weights, names, threads, workspace)
+        truth = features.truth if truth_column else truth
+    source = local_input(as_matrix(X, workspace), weights, names, threads, workspace)
+    return replace(source, truth=truth)
+
+
+def _is_frame(X: Any) -> bool:
+    return (is_from(X, "dask") or is_from(X, "pandas")) and X.ndim == 2 and hasattr(X, "columns")
+
+
+def _column_name(X: Any, column: Any) -> str | None:
+    """The name, if `column` is one or is that column of X, which is then no feature."""
+    if isinstance(column, str):
+        return column
+    name = getattr(column, "name", None)
+    is_namesake = is_from(X, "pandas") and _is_frame(X) and isinstance(name, str) and name in X
+    return name if is_namesake and X[name].equals(column) else None
+
+
+def _refuse_ambiguous_numbers(frame: Any, selection: Columns) -> None:
+    for item in () if isinstance(selection, str | None) else selection:
+        if not isinstance(item, str) and item in frame.columns:
+            raise OptionError(f"column {item} could be a label or a position; select with pandas")
 
 
 def local_input(

@@ -36,6 +36,7 @@ class Model:
     distance: str
     exponent: float | None = None  # None for k-means
     min_membership: float = 0.0
+    covariances: Floats | None = None  # (c, p, p) in the data's own units
 
     @property
     def method(self) -> str:
@@ -49,16 +50,6 @@ class Model:
     def centres(self) -> Floats:
         """(k, p) in the data's own units."""
         return self.scaling.centres_out(self.prototypes.centres)
-
-    @property
-    def covariances(self) -> Floats | None:
-        """(c, p, p) in the data's own units, for mahalanobis and fmle."""
-        if self.prototypes.covariances is None:
-            return None
-        units = (
-            np.ones(len(self.columns)) if self.scaling.deviation is None else self.scaling.deviation
-        )
-        return self.scaling.distances_out(self.prototypes.covariances) * np.outer(units, units)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON, whole or not at all. `clusterkit.load_model` reads it."""
@@ -92,9 +83,17 @@ class Model:
                 f"the model takes {len(self.columns)} column(s) but the data has {rows.p}; "
                 "give a single row as [[...]]"
             )
-        found = survey.extent(rows)
+        found = self.survey(rows)
         self.warn_if_far(found.low, found.high)
         return rows, found
+
+    def survey(self, rows: Rows) -> Extent:
+        found = survey.extent(rows)
+        if not self.scaling.standardize_rows and not self.scaling.can_measure(
+            np.stack([found.low, found.high])
+        ):
+            raise DataError(f"a value of {found.largest:g} is too far from the centres to measure")
+        return found
 
     def warn_if_far(self, low: Floats, high: Floats) -> None:
         margin = _FAR_RANGES * (self.high - self.low)

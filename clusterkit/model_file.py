@@ -120,15 +120,22 @@ def _from_fields(fields: dict[str, Any]) -> Model:
         raise ValueError('"deviation" must be above 0')
     centres = scaling.centres_in(array("centres", k, p, gaps=not is_fuzzy))
     prototypes = Prototypes(centres + array("centre_remainders", k, p, gaps=not is_fuzzy))
+    covariances = None
     if is_shaped:
-        units = np.ones(p) if scaling.deviation is None else scaling.deviation
-        covariances = array("covariances", k, p, p) / np.outer(units, units)
-        prototypes.covariances = np.ldexp(covariances, 2 * scaling.binary_scale)
+        covariances = np.array(fields["covariances"], np.float64).reshape(k, p, p)
         prototypes.transforms = array("transforms", k, len(fields["transforms"][0]), p)
         prototypes.log_offsets = array("log_offsets", k) if distance == "fmle" else None
     exponent = options.number(fields["exponent"], '"exponent"') if is_fuzzy else None
     checked = options.FcmOptions(exponent=exponent, min_membership=fields["min_membership"])
     low, high = array("low", p), array("high", p)
     return Model(
-        columns, scaling, prototypes, low, high, distance, exponent, checked.min_membership
+        columns,
+        scaling,
+        prototypes,
+        low,
+        high,
+        distance,
+        exponent,
+        checked.min_membership,
+        covariances,
     )

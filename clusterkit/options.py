@@ -58,6 +58,14 @@ def number(value: Any, flag: str) -> float:
     return result
 
 
+def switch(value: Any, name: str) -> bool:
+    """True or False, or MATLAB's "on" or "off"."""
+    states = {"true": True, "on": True, "1": True, "false": False, "off": False, "0": False}
+    if str(value).lower() not in states:
+        raise OptionError(f"{name} must be True or False, not {value!r}")
+    return states[str(value).lower()]
+
+
 def cluster_count(value: Any, flag: str) -> int:
     count = whole(value, flag)
     limits.enforce(count, limits.CLUSTERS, "clusters")
@@ -146,6 +154,8 @@ class PrepareOptions:
     missing: str = "skip"
 
     def __post_init__(self) -> None:
+        self.standardize = switch(self.standardize, "standardize")
+        self.standardize_rows = switch(self.standardize_rows, "standardize_rows")
         self.missing = choice(self.missing, MISSING, "--missing")
 
 
@@ -160,6 +170,8 @@ class KMeansOptions:
 
     def __post_init__(self) -> None:
         self.distance = choice(self.distance, DISTANCES, "--distance")
+        for name in ("online_phase", "refine", "silhouette"):
+            setattr(self, name, switch(getattr(self, name), name))
         self.empty_action = choice(self.empty_action, EMPTY_ACTIONS, "--empty-action")
         if self.max_iter is not None:
             self.max_iter = whole(self.max_iter, "--max-iter")

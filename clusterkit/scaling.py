@@ -69,6 +69,16 @@ class Scaling:
             centres = centres * self.deviation + self.mean
         return centres
 
+    def covariances_out(self, covariances: Floats) -> Floats:
+        units = np.ones(covariances.shape[1]) if self.deviation is None else self.deviation
+        with np.errstate(over="ignore"):
+            return self.distances_out(covariances) * units * units[:, None]
+
+    def can_measure(self, points: Floats) -> bool:
+        """Whether squared distances to these points, in the data's units, stay finite."""
+        with np.errstate(over="ignore"):
+            return not (self.distance.power and (np.abs(self.centres_in(points)) > 1e150).any())
+
     def distances_out(self, values: Floats | float) -> Floats:
         """Distances or their sums without the binary scale. They stay in z-units."""
         if not self.binary_scale:

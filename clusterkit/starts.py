@@ -212,6 +212,8 @@ def in_working_units(data: Dataset, centres: Floats) -> Floats:
             f"--start has {centres.shape[1]} value(s) per centre but the data has {data.rows.p} "
             "column(s); separate centres with semicolons, as in '2,1;2,3'"
         )
+    if not data.scaling.can_measure(centres):
+        raise OptionError("--start lies too far from the data to measure; check its units")
     try:
         return data.distance.prepare_start(data.scaling.centres_in(centres))
     except RowError as error:

@@ -104,54 +104,52 @@ def down(combine: np.ufunc, X: Floats) -> Floats:
 
 @dataclass
 class Moments:
-    mass: Floats  # (p,) the weight of the values that count
+    """For each column. No value is squared as it stands, so none overflows or vanishes."""
+
+    count: Floats  # of the values that carry weight
+    mass: Floats
     mean: Floats
-    squares: Floats  # weighted sum of squared deviations
+    root: Floats  # the square root of the weighted sum of squared deviations
 
     def __add__(self, other: "Moments") -> "Moments":
         mass = self.mass + other.mass
-        share = np.divide(other.mass, mass, out=np.zeros_like(mass), where=mass > 0)
+        share = other.mass / np.where(mass > 0, mass, 1)
         step = other.mean - self.mean
-        squares = self.squares + other.squares + step * step * self.mass * share
-        return Moments(mass, self.mean + step * share, squares)
+        root = np.hypot(np.hypot(self.root, other.root), step * np.sqrt(self.mass * share))
+        return Moments(self.count + other.count, mass, self.mean + step * share, root)
+
+    @property
+    def deviation(self) -> Floats:
+        """With divisor n - 1. Weights stand for repeats, unless they sum to less than n."""
+        count = np.maximum(self.mass, self.count)
+        divisor = self.mass * np.maximum(count - 1, 1) / np.maximum(count, 1)
+        return self.root / np.sqrt(np.where(divisor > 0, divisor, 1))
 
 
-def mean_and_deviation(
-    rows: Rows, found: Extent, rewrite: Rewrite = unchanged, whole_rows: bool = True
-) -> tuple[Floats, Floats]:
-    """Each column's weighted mean and standard deviation (divisor n - 1) after `rewrite`.
-
-    `found` must roughly bound the rewritten values. With `whole_rows`, a missing value rules out
-    its row; otherwise only itself.
-    """
-    # Squares are taken in units of each column's range, where they cannot overflow or vanish.
-    middle, half_range = found.low / 2 + found.high / 2, found.high / 2 - found.low / 2
-    unit = np.ldexp(1.0, np.clip(np.frexp(half_range)[1], -1000, 1000))
-    parts = rows.spans.per_block(_span_moments, rewrite, middle, unit, whole_rows)
-    total = reduce(Moments.__add__, parts)
-    # Weights that are shares, not counts, must not make the divisor vanish.
-    count = np.maximum(total.mass, rows.n - found.incomplete if rows.weighted else 2)
-    with np.errstate(invalid="ignore", divide="ignore"):
-        variance = total.squares / total.mass * count / np.maximum(count - 1, 1)
-    return middle + total.mean * unit, np.sqrt(variance) * unit
+def moments(rows: Rows, rewrite: Rewrite = unchanged, whole_rows: bool = True) -> Moments:
+    """After `rewrite`. With `whole_rows`, a missing value rules out its row, not just itself."""
+    return reduce(Moments.__add__, rows.spans.per_block(_span_moments, rewrite, whole_rows))
 
 
-def _span_moments(
-    span: Span, rewrite: Rewrite, middle: Floats, unit: Floats, whole_rows: bool
-) -> list[Moments]:
+def _span_moments(span: Span, rewrite: Rewrite, whole_rows: bool) -> list[Moments]:
     def of_chunk(part: slice) -> Moments:
-        values = rewrite(span.X[part], span.first + part.start)
-        columns = np.subtract(values.T, middle[:, None], order="C")
-        columns /= unit[:, None]
-        weights = span.weighted(np.ones((1, columns.shape[1])), part)
-        is_missing = np.isnan(columns)
-        if is_missing.any():
-            weights = weights * ~(is_missing.any(axis=0) if whole_rows else is_missing)
-            columns[is_missing] = 0
+        columns = np.array(rewrite(span.X[part], span.first + part.start).T, order="C")
+        gaps = np.isnan(columns)
+        is_missing = gaps.any(axis=0, keepdims=True) if whole_rows else gaps
+        weights = span.weighted(1.0 - is_missing, part)
+        count = np.broadcast_to(np.count_nonzero(weights, axis=1), len(columns))
         mass = np.broadcast_to(weights.sum(axis=1), len(columns))
-        mean = np.vecdot(columns, weights) / np.where(mass > 0, mass, 1)
-        columns -= mean[:, None]
-        return Moments(mass, mean, np.vecdot(np.square(columns, out=columns), weights))
+        # Measured from one of its own values, a constant column has no deviation at all.
+        pivot = np.where(mass > 0, columns[np.arange(len(columns)), weights.argmax(axis=1)], 0)
+        columns -= pivot[:, None]
+        if not weights.all():
+            np.copyto(columns, 0, where=weights == 0)
+        unit = np.maximum(np.maximum(columns.max(axis=1), -columns.min(axis=1)), 1e-300)
+        columns /= unit[:, None]
+        offset = np.vecdot(columns, weights) / np.where(mass > 0, mass, 1)
+        columns -= offset[:, None]
+        root = np.sqrt(np.vecdot(np.square(columns, out=columns), weights)) * unit
+        return Moments(count, mass, pivot + offset * unit, root)
 
     width = span.X.shape[1]
     return [reduce(Moments.__add__, map(of_chunk, span.chunks(width, b))) for b in span.blocks()]

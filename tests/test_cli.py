@@ -215,3 +215,9 @@ def test_small_jobs_import_nothing_heavy(shell, iris_csv, arguments, unwanted):
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert (done.returncode, "click" in imported) == (0, True)
     assert not imported & set(unwanted.split())
+
+
+@pytest.mark.parametrize("redirect", ["2>&-", "2>&1 | true"])
+def test_a_lost_report_does_not_lose_the_result(shell, iris_csv, redirect):
+    done = shell(f"clusterkit kmeans {iris_csv} -k 3 -o out.csv {redirect} && wc -l < out.csv")
+    assert (done.returncode, done.stdout.strip()) == (0, "151")

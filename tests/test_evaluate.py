@@ -96,3 +96,11 @@ def test_kmeans_adds_each_rows_silhouette(cli, iris_csv, meas):
     done = cli("kmeans", iris_csv, "-k", 3, "--silhouette")
     values = [float(line["silhouette"]) for line in csv.DictReader(io.StringIO(done.stdout))]
     assert values == ck.silhouette(meas, ck.kmeans(meas, 3).IDX).tolist()
+
+
+def test_rows_of_weight_zero_change_no_criterion(meas):
+    plain = ck.evalclusters(meas[::5], "2:3", "all", replicates=1)
+    X, weights = np.vstack([meas[::5], [[1000] * 4]]), [1] * 30 + [0]
+    weighted = ck.evalclusters(X, "2:3", "all", replicates=1, weights=weights)
+    for name, values in plain.criteria.items():
+        np.testing.assert_allclose(weighted.criteria[name], values)

@@ -130,7 +130,8 @@ def test_the_count_can_be_chosen():
     X = np.repeat([[0, 0], [9, 0], [0, 9], [9, 9]], 40, axis=0) + oracle.blobs(0, 160, 2, 1)
     for c in ("auto", "2:6", range(3, 6)):
         assert len(ck.fcm(X, c).center) == 4
-    assert len(ck.fcm([0, 1, 10, 11], "auto").center) == 2
+    assert list(ck.fcm([0, 1, 10, 11], "auto").validity) == [2, 3]
+    assert len(ck.fcm(np.repeat([0, 10, 20], 10), "auto").center) == 3
 
 
 def test_an_unsettled_run_goes_past_100_iterations_unless_cut_off():

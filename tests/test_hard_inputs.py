@@ -223,3 +223,29 @@ def test_at_a_size_that_takes_the_tuned_path_unforced(X):
     assert oracle.same_partition(ck.kmeans(rows, len(X) // 2).IDX, pairs)
     soft = ck.fcm(rows, len(X) // 2)
     np.testing.assert_allclose(soft.U[soft.labels[0], :4], B_MEMBERSHIPS, atol=1e-4)
+
+
+@pytest.mark.parametrize(("row", "weight"), [([1e20, np.nan, 1, 1, 0.7], 1), ([1e20] * 5, 0)])
+def test_a_row_that_does_not_count_leaves_the_scaling_alone(meas, row, weight):
+    X = np.column_stack([meas, np.full(150, 0.1)])
+    scaling = ck.kmeans([*X, row], 3, standardize=True, weights=[1] * 150 + [weight]).model.scaling
+    np.testing.assert_allclose(scaling.mean, X.mean(axis=0))
+    np.testing.assert_allclose(scaling.deviation, [*meas.std(axis=0, ddof=1), 1])
+
+
+def test_equal_fractional_weights_leave_the_median_alone():
+    assert ck.kmeans(np.arange(20), 1, distance="cityblock", weights=[0.1] * 20).C.item() == 9.5
+
+
+def test_a_run_that_rounding_sends_in_circles_stops():
+    X = np.random.default_rng(3).normal(size=(200, 2))
+    X[::2] += 1.7e15
+    with pytest.warns(ck.ConvergenceWarning, match="back and forth"):
+        assert ck.kmeans(X, 6).iterations < 200
+
+
+def test_what_would_overflow_is_refused():
+    with pytest.raises(ck.OptionError, match="too far"):
+        ck.fcm(B, start=[0, 1e200])
+    with pytest.raises(ck.DataError, match="too far"):
+        ck.kmeans(B, 2).predict([1e200])

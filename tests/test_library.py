@@ -44,7 +44,7 @@ def test_a_changed_array_never_gives_a_wrong_table(meas):
     small, large = meas.copy(), np.tile(meas, (1000, 1))
     first, second = ck.kmeans(small, 3), ck.kmeans(large, 3)
     small *= 2
-    large *= 2
+    large[777, 2] = 99
     assert first.D.min(axis=1).sum() == pytest.approx(first.total)
     with pytest.raises(ck.DataError, match="changed after the fit"):
         _ = second.D
@@ -83,3 +83,26 @@ def test_standardizing_uses_n_minus_1_and_reports_centres_in_own_units(meas):
 def test_bad_data_raises_a_typed_error(X, cause):
     with pytest.raises(ck.DataError, match=cause):
         ck.kmeans(X, 1)
+
+
+def test_a_frames_own_column_serves_as_weights_or_truth_and_not_as_a_feature(iris_csv):
+    frame = pd.read_csv(iris_csv).assign(w=np.arange(150) % 3 + 0.5)
+    assert "w" not in ck.kmeans(frame, 3, weights=frame.w).columns
+    contest = ck.compare(frame, 3, truth="species", exclude="w")[0]
+    assert contest.truth[0].accuracy == 134 / 150
+
+
+def test_numbered_columns_are_not_guessed_at(meas):
+    with pytest.raises(ck.OptionError, match="a label or a position"):
+        ck.kmeans(pd.DataFrame(meas), 3, exclude=[3])
+
+
+def test_a_model_without_names_takes_columns_in_order(iris_csv, meas):
+    result = ck.kmeans(meas, 3)
+    assert result.predict(pd.read_csv(iris_csv)).tolist() == result.IDX.tolist()
+
+
+def test_matlabs_off_is_off():
+    assert ck.kmeans([0, 4, 7], start=[2, 7], online_phase="off").total == 8
+    with pytest.raises(ck.OptionError, match="True or False"):
+        ck.kmeans([0, 4, 7], 2, standardize="no")

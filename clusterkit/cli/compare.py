@@ -51,7 +51,7 @@ def command(**given: Any) -> None:
     with job.loaded() as (table, features, source):
         if plot:
             plot.choose_columns(table, features)
-        contests = compare(source, counts, truth=features.truth, **own, **job.shared_keywords())
+        contests = compare(source, counts, **own, **job.shared_keywords())
         job.console.end_bar()
         job.console.report(comparison_report(contests, given["truth"], features.truth_names))
         if plot:

@@ -11,7 +11,7 @@ from clusterkit.cli.flags import flag, one_of
 @flags.source
 @flags.section(
     "Choosing",
-    flag("-k", "-c", "k", value="RANGE", default="1:10", help="The counts to try (default: 1:10)."),
+    flag("-k", "-c", "k", value="RANGE", help="The counts to try (default: 1:10)."),
     flag(
         "--criterion",
         value="NAME",
@@ -42,12 +42,13 @@ def command(**given: Any) -> None:
     from clusterkit.report.outputs import evaluation_table, write_table
     from clusterkit.report.summary import evaluation_report
 
-    counts = options.cluster_counts(given["k"], "-k")
+    counts = None if given["k"] is None else options.cluster_counts(given["k"], "-k")
     options.criteria(given["method"], given["criterion"])
     job = Job(given)
     destination, plot = job.destination(), given["plot"] and PlotFile(given["plot"])
     names = ("criterion", "method", "distance", "exponent", "replicates", "max_iter")
     with job.loaded() as (_, _, source):
+        counts = counts or list(range(1, max(2, min(11, source.rows.n))))
         evaluation = evalclusters(
             source, counts, **{name: given[name] for name in names}, **job.shared_keywords()
         )

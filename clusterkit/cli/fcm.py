@@ -13,7 +13,13 @@ from clusterkit.cli.flags import flag, one_of
 @flags.source
 @flags.section(
     "Clustering",
-    flag("-c", "c", value="C", help="The number of clusters; auto or a range such as 2:8 chooses."),
+    flag(
+        "-c",
+        "-k",
+        "c",
+        value="C",
+        help="The number of clusters; auto or a range such as 2:8 chooses.",
+    ),
     flags.exponent,
     one_of("--distance", options.NORMS, "The norm"),
     flag("--cluster-volume", value="X", default="1", help="For mahalanobis (default: 1)."),

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 
 from clusterkit.cli.job import Flags, Job
-from clusterkit.errors import OptionError
 from clusterkit.inputs import Input
 from clusterkit.model_file import write_model
 from clusterkit.options import is_auto
@@ -32,8 +31,6 @@ def run_fit(flags: Flags, fit: Fit) -> None:
         from clusterkit.cli.plotting import FitPlot
 
         plot = FitPlot(job)
-    elif flags["plot_kind"] or flags["plot_columns"]:
-        raise OptionError("--plot-kind and --plot-columns need --plot FILE")
     with job.loaded() as (table, features, source):
         if plot:
             plot.choose_columns(table, features)

@@ -52,8 +52,16 @@ class Job:
         self.stream = rng(flags.get("seed", 0))
         self.header = not flags["no_output_header"]
         self.emit = flags.get("emit") or "rows"
+        if (
+            not flags.get("emit")
+            and "save" in flags
+            and str(flags["output"]).lower().endswith(".json")
+        ):
+            self.emit = "json"
         # Rows would scroll the report off the screen.
         self.is_report_only = sys.stdout.isatty() and not (flags.get("emit") or flags["output"])
+        if (flags.get("plot_kind") or flags.get("plot_columns")) and not flags["plot"]:
+            raise OptionError("--plot-kind and --plot-columns need --plot FILE")
         self._refuse_overwrites()
 
     def _refuse_overwrites(self) -> None:
@@ -106,6 +114,7 @@ class Job:
             source = local_input(
                 features.values, features.weights, features.names, self.threads, self.workspace
             )
+            source.truth = features.truth
             self.introduce(table.name, source.rows.n, features)
             with located(table.locate, features.names):
                 yield table, features, source

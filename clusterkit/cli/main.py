@@ -11,6 +11,7 @@ import click
 
 from clusterkit.cli import compare, evalclusters, fcm, iris, kmeans, predict
 from clusterkit.errors import ClusterkitError
+from clusterkit.report.text import printable, tell
 
 _INTERRUPTED = 130
 
@@ -56,9 +57,7 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def _fail(message: str, status: int) -> int:
-    from clusterkit.report.text import printable
-
-    print(f"Error: {printable(message)}", file=sys.stderr)
+    tell(f"Error: {printable(message)}")
     return status
 
 
@@ -72,8 +71,11 @@ def main() -> None:
     # Imports make many objects and little garbage.
     gc.set_threshold(200_000)
     signal.signal(signal.SIGTERM, _terminate)
+    # Python leaves a closed stream as None. These stand-ins refuse writes like any other.
+    sys.stdout = sys.stdout or os.fdopen(os.open(os.devnull, os.O_RDONLY), "w")
+    sys.stderr = sys.stderr or os.fdopen(os.open(os.devnull, os.O_RDONLY), "w")
     status = run(sys.argv[1:])
     # What a failed write left in the buffer must not be tried again at exit.
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     gc.freeze()
     sys.exit(status)

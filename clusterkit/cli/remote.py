@@ -5,9 +5,11 @@ import glob
 import logging
 import os
 import re
+import signal
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial, reduce
+from pathlib import Path
 from typing import Any
 
 from clusterkit.cli.fitting import Fit, fit_report
@@ -66,6 +68,8 @@ class Files:
         self.outputs: list[str] = []
         if job.emit in PER_ROW and not job.is_report_only:
             self._plan_outputs(job.flags["output"], job.emit)
+            if Path(job.flags["output"]).resolve().is_relative_to(Path(job.source).resolve()):
+                raise OptionError("-o lies inside the input folder, so a later run would read it")
 
     def _plan_outputs(self, folder: str | None, emit: str) -> None:
         if folder is None or folder == "-" or folder.lower().endswith(_SUFFIXES):
@@ -89,23 +93,32 @@ def _natural(path: str) -> list[str]:
     return [piece.zfill(20) if piece.isdecimal() else piece for piece in re.split(r"(\d+)", path)]
 
 
+def _local_cluster(workers: int) -> Any:
+    # Ctrl-C reaches the workers too. Ignoring it is inherited, so they leave it to this process.
+    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        return distributed.LocalCluster(
+            n_workers=workers,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address="127.0.0.1:0",
+            memory_limit=0,
+            silence_logs=logging.CRITICAL,
+        )
+    finally:
+        signal.signal(signal.SIGINT, handler)
+
+
 @contextmanager
 def _connected(job: Job) -> Iterator[Any]:
     address = job.flags["scheduler"]
     logging.getLogger("distributed").setLevel(logging.CRITICAL)
     with ExitStack() as stack:
-        target = address
-        if address.lower() == "local":
-            target = stack.enter_context(
-                distributed.LocalCluster(
-                    n_workers=job.threads,
-                    threads_per_worker=1,
-                    host="127.0.0.1",
-                    dashboard_address="127.0.0.1:0",
-                    memory_limit=0,
-                    silence_logs=logging.CRITICAL,
-                )
-            )
+        target = (
+            stack.enter_context(_local_cluster(job.threads))
+            if address.lower() == "local"
+            else address
+        )
         try:
             client = stack.enter_context(distributed.Client(target, timeout=_CONNECT_SECONDS))
         except (OSError, ValueError) as error:

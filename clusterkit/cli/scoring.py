@@ -5,10 +5,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from clusterkit import survey
 from clusterkit.arrays import Floats, Ints
 from clusterkit.cli.job import located
-from clusterkit.errors import DataWarning
+from clusterkit.errors import DataError, DataWarning
 from clusterkit.inputs import local_input
 from clusterkit.memory import Workspace
 from clusterkit.model import Model
@@ -54,7 +53,7 @@ def score(
         nonlocal tally
         with located(lambda row, column: table.locate(first + row, column), model.columns):
             rows = local_input(values, None, None, threads, Workspace()).rows
-            found = survey.extent(rows)
+            found = model.survey(rows)
             labels = model.nearest(rows, found) if model.method == "kmeans" else None
             columns = row_columns(emit, model, values, labels)
             if labels is None:
@@ -64,6 +63,11 @@ def score(
 
     with destination.open() as sink:
         request = ColumnRequest(exact=tuple(model.columns))
-        stream_rows(table, request, assign, sink, header, with_input=emit == "rows")
+        try:
+            stream_rows(table, request, assign, sink, header, with_input=emit == "rows")
+        except DataError as error:
+            if destination.path is None and sink.is_begun:
+                raise DataError(f"{error} (the output is incomplete)") from None
+            raise
     tally.notes = table.notes
     return tally

@@ -63,13 +63,13 @@ def compare(
 ) -> list[Contest]:
     """Fit both methods for each number in `k`, every fit from the same seed.
 
-    `truth` has a class for each row; negative integers stand for unknown. k-means takes the best
-    of `replicates` (5), and its time covers them all.
+    `truth` is a column's name or a class for each row; negative integers stand for unknown.
+    k-means takes the best of `replicates` (5), and its time covers them all.
     """
     counts, listen = checks.cluster_counts(k, "-k"), listener(display)
-    source = as_input(X, weights, columns, exclude, threads, max_memory)
+    source = as_input(X, weights, columns, exclude, threads, max_memory, truth=truth)
     rows = local(source.rows, "compare")
-    classes = None if truth is None else _class_codes(truth, rows.n)
+    classes = None if source.truth is None else _class_codes(source.truth, rows.n)
     shared: dict[str, Any] = {
         "standardize": standardize,
         "standardize_rows": standardize_rows,

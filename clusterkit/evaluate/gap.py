@@ -35,6 +35,8 @@ def expected_log_totals(
 def _references(data: Dataset, stream: Stream) -> Iterator[Dataset]:
     """Rows drawn evenly from the box of the data's principal-component scores."""
     rows = local(data.rows, "the gap statistic")
+    if rows.weights is not None:
+        rows = rows.like(rows.X[rows.weights > 0], rows.weights[rows.weights > 0])
     mean = rows.X.mean(axis=0)
     _, _, axes = np.linalg.svd(np.linalg.qr(rows.X - mean, mode="r"), full_matrices=False)
     scores = (rows.X - mean) @ axes.T

@@ -59,8 +59,8 @@ class Groups:
 
 def calinski_harabasz(groups: Groups) -> float:
     """Variance between clusters over variance within them. Higher is better."""
-    masses, k = groups.masses, groups.k
-    count = max(masses.sum(), len(groups.labels))
+    masses, k, weights = groups.masses, groups.k, groups.span.weights
+    count = max(masses.sum(), np.count_nonzero(1 if weights is None else weights))
     if k in (1, count):
         return np.nan
     between = masses @ SQEUCLIDEAN.paired(groups.means, masses @ groups.means / masses.sum())

@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -125,7 +125,8 @@ class Fitter:
         )
         if self.final_norm is not self.norm:
             # Gath-Geva stays near wherever it starts, so Gustafson-Kessel goes first.
-            rough = passes.iterate(source, exponent, self.norm, options, ignore).prototypes
+            briefly = replace(options, max_iter=min(options.max_iter or 100, 100))
+            rough = passes.iterate(source, exponent, self.norm, briefly, ignore).prototypes
             source = passes.step(rough, exponent, self.final_norm)[0]
         run = passes.iterate(source, exponent, self.final_norm, options, self.listen)
         self._runs.append(run)
@@ -158,8 +159,10 @@ class Fitter:
                 f"{result.run.objectives[-1]:g}); refitted from a plus start "
                 f"({run.objectives[-1]:g}). --start random keeps the first."
             )
+            # Two fits that both leave next to nothing are the same fit.
+            if not 0 < result.run.objectives[-1] < 1e-12 * result.run.objectives[0]:
+                result.warnings.append(RemedyWarning(message))
             result.run, result.coincide = run, coincide
-            result.warnings.append(RemedyWarning(message))
 
     def _lower_exponent(self, result: FuzzyFit) -> None:
         for exponent in LOWER_EXPONENTS:

@@ -14,13 +14,15 @@ from clusterkit.events import Iteration, Listener, Preview
 from clusterkit.fuzzy.memberships import Prototypes
 from clusterkit.fuzzy.norms import Euclidean, Objective
 from clusterkit.fuzzy.sheet import CompiledSheet, Moments, RandomMemberships, Sheet, Source
-from clusterkit.options import SAFETY_ITERATIONS, FcmOptions
+from clusterkit.options import FcmOptions
 from clusterkit.products import middle
 from clusterkit.stream import Stream
 
 # From this size, a typical fit in NumPy takes longer than loading Numba.
 COMPILED_FROM = 20_000_000
 _MATLAB_ITERATIONS = 100
+# Memberships that have not settled by now never will, as with flat clusters of a few rows.
+_SAFETY_ITERATIONS = 5000
 _SETTLED = 1e-3
 # The quick pass is done again carefully if its weights near underflow, if a centre moved so far
 # that the objective cancels, or if a cluster lies so far from the origin that its centre would.
@@ -116,7 +118,7 @@ class Passes:
     ) -> Run:
         objectives: list[float] = []
         converged = is_flat = False
-        while not converged and len(objectives) < (options.max_iter or SAFETY_ITERATIONS):
+        while not converged and len(objectives) < (options.max_iter or _SAFETY_ITERATIONS):
             prototypes, objective = self.step(source, exponent, norm)
             objectives.append(norm.reported(objective))
             listen(

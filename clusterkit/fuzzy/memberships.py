@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from clusterkit import products
 from clusterkit.arrays import Floats
+from clusterkit.distances import SQEUCLIDEAN
+from clusterkit.products import distance_table
 
 
 def ratios(squared: Floats, least: Floats, out: Floats | None = None) -> Floats:
@@ -57,8 +58,7 @@ class Prototypes:
     def squared(self, X: Floats) -> Floats:
         """Squared distances in each cluster's own norm, before any exponential."""
         if self.transforms is None:
-            origin = products.middle(self.centres)
-            return products.Targets(self.centres, origin).squared(X, products.lift(X, origin))[0]
+            return np.ascontiguousarray(distance_table(SQEUCLIDEAN, X, self.centres))
         columns = np.ascontiguousarray(X.T)
         table = np.empty((len(self.centres), len(X)))
         for centre, transform, row in zip(self.centres, self.transforms, table, strict=True):

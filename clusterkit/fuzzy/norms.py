@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from clusterkit import limits
+from clusterkit import limits, survey
 from clusterkit.arrays import Floats
 from clusterkit.dataset import Dataset
 from clusterkit.fuzzy.memberships import Prototypes
@@ -131,7 +131,8 @@ class GathGeva(GustafsonKessel):
 def _whitening(data: Dataset) -> tuple[Floats, float]:
     """(r, p) rows that make the data round within the r directions that it spans, and the mean
     log variance that this takes out. Constant and dependent columns then change nothing."""
-    mean, deviation = data.mean_and_deviation
+    moments = survey.moments(data.rows)
+    mean, deviation = moments.mean, moments.deviation
     varies = deviation > 0
     if not varies.any():
         return np.eye(1, data.rows.p), 0.0

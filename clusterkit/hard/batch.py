@@ -8,6 +8,8 @@ from clusterkit.errors import FitError
 from clusterkit.events import Iteration, Listener, Reassigned
 from clusterkit.hard.partition import Partition
 
+_FIRST_CHECKPOINT = 64
+
 
 class EmptyClusterError(FitError):
     """A cluster lost all its rows under `--empty-action error`."""
@@ -17,6 +19,7 @@ class EmptyClusterError(FitError):
 class Descent:
     iterations: int = 0
     converged: bool = False
+    cycled: bool = False
     # The first iteration at which a cluster was left empty, if one was.
     emptied_at: int | None = None
 
@@ -37,7 +40,7 @@ def announce(partition: Partition, number: int, phase: int, moved: int, listen: 
 
 def descend(partition: Partition, max_iter: int, empty_action: str, listen: Listener) -> Descent:
     """Iterate from a started partition. Its centres end as those of its final labels."""
-    descent, moved = Descent(), partition.data.rows.n
+    descent, moved, checkpoint = Descent(), partition.data.rows.n, b""
     while moved:
         descent.iterations += 1
         partition.recentre()
@@ -51,6 +54,13 @@ def descend(partition: Partition, max_iter: int, empty_action: str, listen: List
         announce(partition, descent.iterations, 1, moved, listen)
         if descent.iterations >= max_iter:
             return descent
+        # Only rounding in the centres can bring a run back to where it was (Brent's check).
+        if descent.iterations >= _FIRST_CHECKPOINT:
+            state = partition.sums.tobytes() + partition.masses.tobytes()
+            if state == checkpoint:
+                descent.cycled = True
+                return descent
+            checkpoint = state if descent.iterations.bit_count() == 1 else checkpoint
         moved = partition.reassign()
         listen(Reassigned(moved, partition.preview))
     descent.converged = True

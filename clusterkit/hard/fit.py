@@ -101,7 +101,9 @@ def fit(
         runs.append(Replicate(descent.iterations, total, descent.converged))
         if descent.emptied_at and options.empty_action == "drop":
             _warn(f"Empty cluster created at iteration {descent.emptied_at}{during}.")
-        if not descent.converged:
+        if descent.cycled:
+            _warn(f"Some rows go back and forth{during}: they differ only in their last digits.")
+        elif not descent.converged:
             _warn(f"Failed to converge in {max_iter} iterations{during}.")
         listen(RunEnded(number, descent.iterations, total, descent.converged))
 

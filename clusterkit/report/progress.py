@@ -1,10 +1,10 @@
 """A progress bar that appears only once work has gone on for a while."""
 
-import sys
 import time
 from typing import Any
 
 from clusterkit.events import Event, Iteration, Progress, RunStarted
+from clusterkit.report.text import tell
 
 _PATIENCE_SECONDS = 1.0
 
@@ -52,7 +52,7 @@ class ProgressBar:
 
     def write(self, text: str) -> None:
         if self._bar is None:
-            print(text, file=sys.stderr)
+            tell(text)
         else:
             self._bar.console.out(text, highlight=False)
 

@@ -1,9 +1,19 @@
 """Plain-text tables and lists."""
 
+import os
+import sys
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 
 Write = Callable[[str], None]
+
+
+def tell(text: str) -> None:
+    """Write to standard error. If nobody reads that any more, the job still goes on."""
+    try:
+        print(text, file=sys.stderr, flush=True)
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
 
 
 def printable(text: str) -> str:

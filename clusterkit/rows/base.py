@@ -92,7 +92,7 @@ class Rows(ABC):
         return self
 
     def fingerprint(self) -> bytes:
-        """Changes if the caller rescales, shuffles or reuses the array."""
+        """Changes if the caller changes the array."""
         return b""
 
     def take(self, positions: Ints) -> Floats:

@@ -131,7 +131,9 @@ class LocalRows(Rows):
         return LocalRows(X, self.weights, Threads(self.threads.count), self.workspace)
 
     def fingerprint(self) -> bytes:
-        return self.X.reshape(-1)[:: self.X.size // 1000 | 1].tobytes()
+        """The sum of all the bits shows an edit, and a sample shows a shuffle."""
+        sums = self.spans.map(lambda span: span.X.view(np.uint64).sum())
+        return np.array(sums).tobytes() + self.X.reshape(-1)[:: self.X.size // 1000 | 1].tobytes()
 
     def rewritten(self, rewrite: Rewrite, keep: Keep | None = None) -> "LocalRows":
         spans = self.spans.members

@@ -32,7 +32,9 @@ class Choice:
         self._asked: list[int] | None = None
         self._by_position = False
         if request.exact is not None:
-            self._by_position = labels is None and None in map(finder.named, request.exact)
+            is_nameless = list(request.exact) == columns.unique_names([""] * len(request.exact))
+            has_all = None not in map(finder.named, request.exact)
+            self._by_position = (labels is None or is_nameless) and not has_all
             self._asked = None if self._by_position else finder.exactly(request.exact)
         elif request.columns is not None:
             self._asked = finder.select(request.columns, "--columns")
@@ -89,8 +91,8 @@ class Choice:
             )
         if exact is not None and len(used) != len(exact):
             raise DataError(
-                f"{self._table} has no header and {len(used)} numeric columns, but the model has "
-                f"{len(exact)} ({columns.listing(exact)}); add a header line"
+                f"{self._table} has {len(used)} numeric columns, but the model has "
+                f"{len(exact)} ({columns.listing(exact)}); name those in a header line"
             )
         needed = used if self.weights is None else [*used, self.weights]
         strays = [(stray, c) for c in needed if (stray := self.survey.stray(c))]
@@ -126,7 +128,9 @@ class Choice:
     def notes(self, used: list[int]) -> list[str]:
         notes = []
         if self._by_position:
-            notes.append("with no header, the numeric columns were matched to the model in order")
+            notes.append(
+                "with no names to go by, the numeric columns were matched to the model in order"
+            )
         for column in used:
             name = self._names[column]
             if unit := self.survey.unit(column):

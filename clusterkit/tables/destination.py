@@ -15,16 +15,30 @@ from numpy.typing import NDArray
 
 from clusterkit.errors import OptionError, OutputError
 
-_NOT_FOR_TABLES = {".xlsx", ".xls", ".ods", ".mat", ".npy", ".npz", ".zip", ".bz2", ".xz", ".zst"}
+_NOT_FOR_TABLES = {
+    ".json",
+    ".xlsx",
+    ".xls",
+    ".ods",
+    ".mat",
+    ".npy",
+    ".npz",
+    ".zip",
+    ".bz2",
+    ".xz",
+    ".zst",
+}
 _GZIP_LEVEL = 3  # nearly as small as the default of 9, and many times as fast
 
 
-@dataclass(frozen=True)
+@dataclass
 class Sink:
     file: IO[bytes]
     suffix: str = ""  # in lower case, without any .gz
+    is_begun: bool = False
 
     def write(self, data: bytes) -> None:
+        self.is_begun = True
         self.file.write(data)
 
 

@@ -8,7 +8,7 @@ import stat
 import sys
 import zlib
 from collections.abc import Iterable, Iterator
-from typing import IO, Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,7 +23,9 @@ _GZIP_MAGIC = b"\x1f\x8b"
 class Source:
     """A pipe can be read twice only as far as it was peeked at, unless it is `keep`-ed first."""
 
-    def __init__(self, name: str, file: IO[bytes], workspace: Workspace, seekable: bool) -> None:
+    def __init__(
+        self, name: str, file: io.BufferedIOBase, workspace: Workspace, seekable: bool
+    ) -> None:
         self.name = name
         self._file = file
         self._workspace = workspace
@@ -33,7 +35,12 @@ class Source:
     @classmethod
     def open(cls, path: str | None, workspace: Workspace) -> "Source":
         if path is None or path == "-":
-            return cls("standard input", sys.stdin.buffer, workspace, seekable=False)
+            return cls(
+                "standard input",
+                cast(io.BufferedIOBase, sys.stdin.buffer),
+                workspace,
+                seekable=False,
+            )
         try:
             file = open(path, "rb")  # noqa: SIM115 - held, so that -o can replace the input
         except OSError as error:
@@ -79,7 +86,12 @@ class Source:
         kept = bytes(self._kept[position : position + size])
         if len(kept) == size or not isinstance(self._kept, bytearray):
             return kept
-        fresh = self._file.read(size - len(kept))
+        # One call of `read` would miss a signal that came between two of its system calls.
+        pieces, wanted = [], size - len(kept)
+        while wanted and (piece := self._file.read1(wanted)):
+            pieces.append(piece)
+            wanted -= len(piece)
+        fresh = b"".join(pieces)
         if peek:
             self._kept += fresh
         return kept + fresh

@@ -106,7 +106,7 @@ def test_a_headerless_file_meets_a_model_by_position(tmp_path):
     path.write_text("u,1,2\nv,3,4\n")
     assert load(path, ColumnRequest(exact=("x3", "x2"))).values.tolist() == [[2, 1], [4, 3]]
     assert load(path, ColumnRequest(exact=("a", "b"))).values.tolist() == [[1, 2], [3, 4]]
-    with pytest.raises(DataError, match="no header and 2 numeric columns"):
+    with pytest.raises(DataError, match="has 2 numeric columns"):
         load(path, ColumnRequest(exact=("a", "b", "c")))
 
 

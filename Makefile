@@ -1,0 +1,42 @@
+PYTHON ?= python3
+VENV ?= .venv
+BENCH_VENV ?= .venv-bench
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint bench clean
+
+demo: $(VENV)/.package
+	$(BIN)/clusterkit kmeans data/iris.csv -k 4 --replicates 5 | head -n 4
+	$(BIN)/clusterkit fcm data/iris.csv -c 4 --exponent 2 | head -n 4
+
+test: $(VENV)/.dev
+	$(BIN)/pytest
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# make bench SUITES="kmeans fcm" runs some; OPTIMA=FOLDER adds published optima to refine.
+bench: $(BENCH_VENV)/.bench
+	$(BENCH_VENV)/bin/python -m benchmarks $(SUITES) $(if $(OPTIMA),--optima $(OPTIMA))
+
+clean:
+	rm -rf $(VENV) $(BENCH_VENV) build dist .mypy_cache .pytest_cache .ruff_cache
+	find . -name __pycache__ -prune -exec rm -rf {} +
+
+$(VENV)/.package: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.dev: $(VENV)/.package
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@
+
+# fuzzy-c-means asks for NumPy 1 but runs on 2, so the extra holds its dependencies instead of it.
+$(BENCH_VENV)/.bench: pyproject.toml
+	$(PYTHON) -m venv $(BENCH_VENV)
+	$(BENCH_VENV)/bin/pip install --quiet --editable '.[bench]'
+	$(BENCH_VENV)/bin/pip install --quiet --no-deps fuzzy-c-means==2.3.1
+	touch $@

@@ -1,0 +1,1 @@
+"""Side-by-side timings against peers. docs/speed.md gives the method and the figures."""

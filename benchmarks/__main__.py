@@ -1,0 +1,27 @@
+"""`python -m benchmarks [SUITE]... [--optima FOLDER]` prints Markdown tables."""
+
+import argparse
+import importlib
+import warnings
+
+SUITES = ("machine", "kmeans", "fcm", "commands", "judging", "refine", "scale", "workers", "matrix")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks")
+    parser.add_argument("suites", nargs="*", help=f"any of {', '.join(SUITES)} (default: all)")
+    parser.add_argument(
+        "--optima", help="a folder with optima.tsv (file, k, optimum) and its files"
+    )
+    arguments = parser.parse_args()
+    if unknown := set(arguments.suites) - set(SUITES):
+        parser.error(f"no such suite: {', '.join(unknown)}")
+    # Runs are cut off on purpose, so that both sides make the same iterations.
+    warnings.simplefilter("ignore")
+    for name in arguments.suites or SUITES:
+        suite = importlib.import_module(f"benchmarks.{name}")
+        suite.run(*[arguments.optima] * (name == "refine"))
+
+
+if __name__ == "__main__":
+    main()
