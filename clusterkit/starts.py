@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from clusterkit import compiled
-from clusterkit.arrays import Floats, Ints
+from clusterkit.arrays import Floats, Ints, aligned_zeros
 from clusterkit.dataset import Dataset
 from clusterkit.distances import Distance, Geometry
 from clusterkit.errors import DataError, OptionError, RowError
@@ -67,16 +67,14 @@ class PlusLottery(Lottery):
             self.nearest.fill(np.inf)
             self.owners.fill(0)
         if self.use_kernel:
-            compiled.load("seeding", ignore).draw_nearer(
-                X,
-                centres[-1],
-                len(reach),
-                np.append(reach, 0.0),
-                self.nearest,
-                self.owners,
-                distance.factor(X.shape[1]),
-                distance.geometry is Geometry.ABSOLUTE,
+            kernels, p = compiled.load("seeding", ignore), X.shape[1]
+            formula = distance.factor(p), distance.geometry is Geometry.ABSOLUTE
+            scratch = (
+                aligned_zeros(p, kernels.DOUBLES, dtype=np.float64),
+                np.empty(_BUNDLE, np.int64),
             )
+            state = np.append(reach, 0.0), self.nearest, self.owners
+            kernels.draw_nearer(X, centres[-1], *state, *formula, *scratch)
         else:
             for part in self.span.chunks(X.shape[1]):
                 nearest = self.nearest[part]

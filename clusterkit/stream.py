@@ -1,6 +1,7 @@
 """MATLAB's random stream: `rng(seed)` followed by calls of `rand`."""
 
 import os
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,11 @@ class Stream:
 
     def __init__(self, seed: int) -> None:
         self.seed = seed
-        self._twister = np.random.RandomState(seed or _FRESH_START)
+
+    @cached_property
+    def _twister(self) -> "np.random.RandomState":
+        """Made on first use, since a fit from given centres draws nothing."""
+        return np.random.RandomState(self.seed or _FRESH_START)
 
     def __repr__(self) -> str:
         return f"rng({self.seed})"

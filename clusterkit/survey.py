@@ -136,7 +136,7 @@ def _span_moments(span: Span, rewrite: Rewrite, whole_rows: bool) -> list[Moment
         columns = np.array(rewrite(span.X[part], span.first + part.start).T, order="C")
         gaps = np.isnan(columns)
         is_missing = gaps.any(axis=0, keepdims=True) if whole_rows else gaps
-        weights = span.weighted(1.0 - is_missing, part)
+        weights = span.weighted(np.where(is_missing, 0.0, 1.0), part)
         count = np.broadcast_to(np.count_nonzero(weights, axis=1), len(columns))
         mass = np.broadcast_to(weights.sum(axis=1), len(columns))
         # Measured from one of its own values, a constant column has no deviation at all.

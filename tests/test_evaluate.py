@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from sklearn import metrics
 
 import clusterkit as ck
+from clusterkit.evaluate import gap
 from clusterkit.evaluate.agreement import agreement
 
 
@@ -104,3 +105,11 @@ def test_rows_of_weight_zero_change_no_criterion(meas):
     weighted = ck.evalclusters(X, "2:3", "all", replicates=1, weights=weights)
     for name, values in plain.criteria.items():
         np.testing.assert_allclose(weighted.criteria[name], values)
+
+
+@pytest.mark.parametrize(("n", "p"), [(12, 1), (14, 3), (40, 2), (6, 9)])
+def test_reference_sets_side_by_side_give_the_real_loops_values(n, p, monkeypatch):
+    X = oracle.blobs(n, n, p, 3)
+    quick = ck.evalclusters(X, "1:5", "gap", replicates=2)
+    monkeypatch.setattr(gap, "_BATCH_CELLS", 0)
+    np.testing.assert_allclose(quick.values, ck.evalclusters(X, "1:5", "gap", replicates=2).values)

@@ -70,6 +70,9 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Imports make many objects and little garbage.
     gc.set_threshold(200_000)
+    # Once a block this large has been freed, glibc keeps smaller ones for reuse rather than
+    # fetching fresh pages from the system for every temporary array.
+    bytes(30 << 20)
     signal.signal(signal.SIGTERM, _terminate)
     # Python leaves a closed stream as None. These stand-ins refuse writes like any other.
     sys.stdout = sys.stdout or os.fdopen(os.open(os.devnull, os.O_RDONLY), "w")
@@ -77,5 +80,5 @@ def main() -> None:
     status = run(sys.argv[1:])
     # What a failed write left in the buffer must not be tried again at exit.
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    gc.freeze()
+    gc.freeze()  # spares a last collection of everything
     sys.exit(status)

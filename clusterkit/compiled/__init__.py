@@ -7,7 +7,7 @@ from typing import Any
 from clusterkit.events import Listener, Note
 
 # What importing Numba and loading a cached kernel costs, in the units of callers' estimates.
-_LOAD_SECONDS = 0.35
+_LOAD_SECONDS = 0.15
 _seconds_without = 0.0
 
 

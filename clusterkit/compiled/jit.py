@@ -40,7 +40,8 @@ def kernel(*parameters: Any) -> Callable[[Function], Function]:
         function.__qualname__ = f"{function.__name__}_{_SOURCE_DIGEST:x}"
         try:
             dispatcher = numba.njit(cache=True, **_FLAGS)(function)
-            dispatcher.compile(parameters)
+            if not _loaded_from_cache(dispatcher, parameters):
+                dispatcher.compile(parameters)
         except (RuntimeError, OSError):
             # Neither the package nor the user's cache folder takes files: compile on each run.
             dispatcher = numba.njit(**_FLAGS)(function)
@@ -49,6 +50,18 @@ def kernel(*parameters: Any) -> Callable[[Function], Function]:
         return cast(Function, dispatcher)
 
     return compile_now
+
+
+def _loaded_from_cache(dispatcher: Any, parameters: tuple[Any, ...]) -> bool:
+    """Before it looks in its cache, Numba imports its whole compiler and much of SciPy, which is
+    two thirds of the time that loading takes. Finished kernels need none of that."""
+    try:
+        compiled = dispatcher._cache._load_overload(parameters, dispatcher.targetctx)
+    except (AttributeError, TypeError):  # another version of Numba: take the public way
+        return False
+    if compiled is not None:
+        dispatcher.add_overload(compiled)
+    return compiled is not None
 
 
 def helper(function: Function) -> Function:

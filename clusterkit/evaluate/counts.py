@@ -146,11 +146,14 @@ def _judge_kmeans(
     )
     if "gap" in names:
 
-        def total_of(rows: Dataset, k: int) -> float:
-            return hard.fit(rows, k, "plus", replicates, options, gap_stream, quietly).total
+        def total_of(rows: Dataset, k: int, stream: Stream) -> float:
+            return hard.fit(rows, k, "plus", replicates, options, stream, quietly).total
 
-        expected, errors = gap.expected_log_totals(data, counts, total_of, gap_stream, listen)
-        totals[::-1] = [total_of(data, k) for k in reversed(counts)]
+        is_plain = options == KMeansOptions() and not data.rows.weighted
+        expected, errors = gap.expected_log_totals(
+            data, counts, replicates, total_of, is_plain, gap_stream, listen
+        )
+        totals[::-1] = [total_of(data, k, gap_stream) for k in reversed(counts)]
         with np.errstate(divide="ignore", invalid="ignore"):
             criteria["gap"] = expected - np.log(totals)
     for place, k in enumerate(counts if names != ("gap",) else []):

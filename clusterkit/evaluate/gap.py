@@ -1,50 +1,94 @@
 """The gap statistic (Tibshirani, Walther and Hastie 2001), drawn in MATLAB's order."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import numpy as np
 
-from clusterkit.arrays import Floats
+from clusterkit.arrays import Floats, cuts
 from clusterkit.dataset import Dataset
+from clusterkit.evaluate import side_by_side
 from clusterkit.events import Listener, Progress
 from clusterkit.rows.local import local
 from clusterkit.stream import Stream
 
 REFERENCE_SETS = 100
+# Sets are fitted side by side if at least two of them, with all their runs, fit in so many numbers.
+_BATCH_CELLS = 1 << 17
+
+# The best total of some replicates from `plus` starts.
+Fit = Callable[[Dataset, int, Stream], float]
+
+
+class References:
+    """Sets of rows drawn evenly from the box of the data's principal-component scores."""
+
+    def __init__(self, data: Dataset) -> None:
+        self.data, rows = data, local(data.rows, "the gap statistic")
+        if rows.weights is not None:
+            rows = rows.like(rows.X[rows.weights > 0], rows.weights[rows.weights > 0])
+        self.rows, self.mean = rows, rows.X.mean(axis=0)
+        centred = rows.X - self.mean
+        self.axes = np.linalg.svd(np.linalg.qr(centred, mode="r"), full_matrices=False)[2]
+        scores = centred @ self.axes.T
+        self.low, self.high = scores.min(axis=0), scores.max(axis=0)
+
+    def scores(self, stream: Stream) -> Floats:
+        return np.asarray(
+            self.low + (self.high - self.low) * stream.rand(self.rows.n, len(self.axes))
+        )
+
+    def totals(self, counts: list[int], fit: Fit, stream: Stream) -> list[float]:
+        """Draw one set, and fit it for each count."""
+        X, distance = self.scores(stream) @ self.axes + self.mean, self.data.distance
+        X = X.round().clip(0, 1) if distance.name == "hamming" else distance.prepare(X)
+        data = self.data.with_rows(self.rows.like(np.ascontiguousarray(X), self.rows.weights))
+        return [fit(data, k, stream) if data.distinct_rows(k) == k else 0 for k in counts]
+
+    def many_totals(
+        self, sets: int, counts: list[int], replicates: int, fit: Fit, stream: Stream
+    ) -> Floats:
+        """The same as `totals` so many times, from the same draws."""
+        bookmarks, scores, draws = [], [], []
+        for _ in range(sets):
+            bookmarks.append(stream.position())
+            scores.append(self.scores(stream))
+            draws.append([stream.rand(k, replicates).T for k in counts])
+        by_count = (np.array(shares) for shares in zip(*draws, strict=True))
+        found = np.column_stack(
+            [side_by_side.totals(np.array(scores), shares).min(axis=1) for shares in by_count]
+        )
+        for number in np.flatnonzero(~(found > 0).all(axis=1)):
+            found[number] = self.totals(counts, fit, Stream.resumed(bookmarks[number]))
+        return found
 
 
 def expected_log_totals(
     data: Dataset,
     counts: list[int],
-    total_of: Callable[[Dataset, int], float],
+    replicates: int,
+    fit: Fit,
+    is_plain: bool,
     stream: Stream,
     listen: Listener,
 ) -> tuple[Floats, Floats]:
-    """For each count, the mean log total of structureless data, and its standard error."""
-    totals = np.empty((REFERENCE_SETS, len(counts)))
-    for number, reference in enumerate(_references(data, stream)):
-        listen(Progress("Clustering reference sets", number, REFERENCE_SETS))
-        totals[number] = [
-            total_of(reference, k) if reference.distinct_rows(k) == k else 0 for k in counts
-        ]
+    """For each count, the mean log total of structureless data, and its standard error.
+
+    `is_plain` says that `fit` is sqeuclidean k-means run to convergence, without weights.
+    """
+    references, totals = References(data), np.empty((REFERENCE_SETS, len(counts)))
+    cells = replicates * data.rows.n * max(counts[-1], data.rows.p + 2)
+    abreast = max(1, _BATCH_CELLS // cells * (is_plain and counts[-1] < data.rows.n))
+    for part in cuts(REFERENCE_SETS, abreast):
+        listen(Progress("Clustering reference sets", part.start, REFERENCE_SETS))
+        if abreast > 1:
+            totals[part] = references.many_totals(
+                part.stop - part.start, counts, replicates, fit, stream
+            )
+        else:
+            totals[part] = references.totals(counts, fit, stream)
     with np.errstate(divide="ignore", invalid="ignore"):
         logs = np.log(totals)
         return logs.mean(axis=0), logs.std(axis=0) * np.sqrt(1 + 1 / REFERENCE_SETS)
-
-
-def _references(data: Dataset, stream: Stream) -> Iterator[Dataset]:
-    """Rows drawn evenly from the box of the data's principal-component scores."""
-    rows = local(data.rows, "the gap statistic")
-    if rows.weights is not None:
-        rows = rows.like(rows.X[rows.weights > 0], rows.weights[rows.weights > 0])
-    mean = rows.X.mean(axis=0)
-    _, _, axes = np.linalg.svd(np.linalg.qr(rows.X - mean, mode="r"), full_matrices=False)
-    scores = (rows.X - mean) @ axes.T
-    low, high = scores.min(axis=0), scores.max(axis=0)
-    for _ in range(REFERENCE_SETS):
-        X = (low + (high - low) * stream.rand(rows.n, len(axes))) @ axes + mean
-        X = X.round().clip(0, 1) if data.distance.name == "hamming" else data.distance.prepare(X)
-        yield data.with_rows(rows.like(np.ascontiguousarray(X), rows.weights))
 
 
 def within_one_error(gaps: Floats, errors: Floats) -> int:
