@@ -69,6 +69,13 @@ def test_fcm_on_a_frame_agrees_with_one_machine(client):
     np.testing.assert_allclose(there.U, here.U)
 
 
+def test_large_messages_do_not_clash(client):
+    wide = oracle.blobs(0, 400, 700, 30, spread=0.3)
+    for k in (20, 30):
+        there = ck.kmeans(da.from_array(wide, (150, -1)), k, start="sample")
+        assert there.IDX.compute().tolist() == ck.kmeans(wide, k, start="sample").IDX.tolist()
+
+
 def test_without_a_client_the_rows_come_here():
     there = ck.kmeans(da.from_array(X, CHUNKS), 4, distance="cityblock")
     assert there.IDX.tolist() == ck.kmeans(X, 4, distance="cityblock").IDX.tolist()

@@ -45,16 +45,16 @@ class Screen:
 
     def follow(self, anchors: Floats) -> Floats:
         """The most that the centres' last move can have taken off each cluster's leads."""
-        shifts = self.distance.lengths(anchors - self.anchors)
-        self.anchors = anchors
-        # The margins cover rounding and underflow. fmax clears a dropped cluster's NaN.
-        shifts = np.fmax(shifts if self.absolute else np.sqrt(shifts), 1e-150) * (1 + 1e-6)
-        fastest = shifts.argmax()
-        steps = np.append(shifts + shifts[fastest], 0.0)
-        steps[fastest] = shifts[fastest] + (np.sort(shifts)[-2] if len(shifts) > 1 else 0.0)
-        # Rows of weight 0 can be left behind in a dropped cluster.
-        steps[:-1][np.isnan(anchors[:, 0])] = np.inf
-        return steps
+        gaps, self.anchors = anchors - self.anchors, anchors
+        shifts = np.abs(gaps).sum(axis=1) if self.absolute else np.sqrt(np.vecdot(gaps, gaps))
+        # fmax clears a dropped cluster's NaN, and covers underflow.
+        known = np.fmax(shifts, 1e-150)
+        order = known.argsort()
+        steps = np.zeros(len(shifts) + 1)
+        # A dropped cluster may still hold rows of weight 0, and fmin makes their leads run out.
+        np.fmin(shifts + known[order[-1]], np.inf, out=steps[:-1])
+        steps[order[-1]] = min(np.inf, shifts[order[-1]] + known[order[-2 % len(order)]])
+        return steps * (1 + 1e-6)
 
     def sift(self, members: "Assignment", anchors: Floats) -> tuple[int, Iterator[Ints]]:
         """Settle the clear rows. Returns how many of them moved, and batches of the others."""
@@ -137,36 +137,36 @@ class CompiledScreen(Screen):
             weights, members.labels, self.leads, members.sums, grid.splitters, grid.unit_mass
         )
         self.passes = 0
-        self.sketch: Sketch | None = None
+        self.full = self._space(self.X, self.origin, len(anchors), 0.0)
+        self._use(None)
 
-    def _space(self, X: Floats, origin: Floats, anchors: Floats, error: float) -> Any:
-        k, p = anchors.shape
-        narrow = np.full((round_up(k, self.kernels.ABREAST), p), np.inf, np.float32)
-        # fmin turns a dropped cluster's NaN into a centre at infinity.
-        np.fmin((anchors - origin) * self.scale, np.inf, out=narrow[:k], casting="same_kind")
+    def _space(self, X: Floats, origin: Floats, k: int, error: float) -> Any:
+        narrow = np.full((round_up(k, self.kernels.ABREAST), X.shape[1]), np.inf, np.float32)
         return self.kernels.Space(X, origin, narrow, error)
+
+    def _use(self, sketch: Sketch | None) -> None:
+        self.sketch = sketch
+        rows, error = (sketch.rows, sketch.error) if sketch else (self.X[:0, :0], 0.0)
+        self.brief = self._space(rows, np.zeros(rows.shape[1]), len(self.anchors), error)
+
+    def _narrow(self, points: Floats, space: Any) -> None:
+        # fmin turns a dropped cluster's NaN into a centre at infinity.
+        np.fmin((points - space.origin) * self.scale, np.inf, out=space.narrow[: len(points)])
 
     def sift(self, members: "Assignment", anchors: Floats) -> tuple[int, Iterator[Ints]]:
         self.passes += 1
         # Starts are often single rows, so the first means are the first to show the directions.
         if self.passes == 2 and not self.absolute:
-            self.sketch = sketch_for(self.span, self.origin, anchors)
-        full = self._space(self.X, self.origin, anchors, 0.0)
+            self._use(sketch_for(self.span, self.origin, anchors))
+        self._narrow(anchors, self.full)
         if self.sketch:
-            points = self.sketch.of(anchors)
-            brief = self._space(
-                self.sketch.rows, np.zeros(points.shape[1]), points, self.sketch.error
-            )
-        else:
-            brief = full._replace(X=self.X[:0])
+            self._narrow(self.sketch.of(anchors), self.brief)
         steps = (self.follow(anchors) * self.scale + 1e-30).astype(np.float32)
-        centres = self.kernels.Centres(
-            np.require(anchors, requirements=("C", "W")), steps, self.scale, self.absolute
-        )
+        centres = self.kernels.Centres(anchors.copy(), steps, self.scale, self.absolute)
         self.scratch.tally.fill(0)
-        self.kernels.sift(self.rows, full, brief, centres, self.scratch)
+        self.kernels.sift(self.rows, self.full, self.brief, centres, self.scratch)
         moved, unsure, sketched, unsettled = self.scratch.tally.tolist()
         if unsettled > max(_USELESS_SKETCH * sketched, len(self.X) / 8):
-            self.sketch = None
+            self._use(None)
         parts = cuts(len(self.leads) if unsure else 0, _SCAN_ROWS)
         return moved, (part.start + np.flatnonzero(self.leads[part] == -np.inf) for part in parts)

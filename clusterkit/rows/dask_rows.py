@@ -148,12 +148,17 @@ class Shards:
 
     def _exchange(self, futures: list[Any], start: int, query: bytes | None) -> list[Any]:
         log = tuple(self.log[start:])
-        tasks = self.client.map(_serve, futures, start=start, log=log, query=query, pure=False)
+        tasks = _on_each(self.client, _serve, futures, start, log, query)
         replies = in_order(self.client, tasks)
         Shards.traffic += len(futures) * sum(map(len, (*log, query or b""))) + sum(
             len(reply or b"") for reply in replies
         )
         return replies
+
+
+def _on_each(client: Any, function: Callable[..., Any], shards: list[Any], *args: Any) -> list[Any]:
+    # Not as keywords: Dask would store a large one under its bare name, where the next would clash.
+    return list(client.map(function, shards, *([arg] * len(shards) for arg in args), pure=False))
 
 
 def in_order(client: Any, tasks: list[Any]) -> list[Any]:
@@ -211,8 +216,8 @@ class DaskRows(Rows):
         assert isinstance(pieces, DaskCrew)
         shards = self.shards
         # With the log in hand, Dask can work these out again even after the fit is over.
-        where = {"log": tuple(shards.log), "rows": self.spans.number, "crew": pieces.number}
-        futures = shards.client.map(_piece, shards.futures, **where, pure=False)
+        where = tuple(shards.log), self.spans.number, pieces.number
+        futures = _on_each(shards.client, _piece, shards.futures, *where)
         return self._joined(futures, np.empty(0, np.int64))
 
     def tabulate(self, function: Callable[[Floats], NDArray[Any]], width: int = 1) -> Any:
