@@ -139,4 +139,4 @@ def _fill_values(raw: Rows, found: Extent, missing: str) -> Floats | None:
 
 def _column_median(column: Floats, weights: Floats | None) -> Floats:
     is_given = ~np.isnan(column)
-    return medians(column[is_given, None], None if weights is None else weights[is_given])
+    return medians(column[None, is_given], None if weights is None else weights[is_given])

@@ -177,14 +177,14 @@ def unit_rows(X: Floats, first: int, problem: str) -> Floats:
     return X / np.sqrt(squares)[:, None]
 
 
-def medians(X: Floats, weights: Floats | None) -> Floats:
-    """Each column's median; with weights, that of rows repeated so many times."""
-    columns = np.array(X.T, order="C")
+def medians(columns: Floats, weights: Floats | None) -> Floats:
+    """The median of each of `columns` (p, n), which it shuffles. Weights count as repeats."""
+    n = columns.shape[1]
     if weights is None:
-        middle = len(X) // 2
+        middle = n // 2
         columns.partition(middle, axis=1)
         upper = columns[:, middle]
-        return upper if len(X) % 2 else (columns[:, :middle].max(axis=1) + upper) / 2
+        return upper if n % 2 else (columns[:, :middle].max(axis=1) + upper) / 2
     order = columns.argsort(axis=1)
     cumulative = weights[order].cumsum(axis=1)
     half = cumulative[:, -1:] / 2

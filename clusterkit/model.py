@@ -88,7 +88,7 @@ class Model:
         return rows, found
 
     def survey(self, rows: Rows) -> Extent:
-        found = survey.extent(rows)
+        found = survey.extent(rows, for_sums=False)
         if not self.scaling.standardize_rows and not self.scaling.can_measure(
             np.stack([found.low, found.high])
         ):

@@ -76,7 +76,7 @@ def load_model(path: str | os.PathLike[str]) -> Model:
         raise DataError(f"{name} is not a clusterkit model; write one with --save-model")
     if fields.get("version") != VERSION:
         raise DataError(
-            f"{name} has model format version {fields.get('version')}, and this clusterkit reads "
+            f"{name} has model format version {fields.get('version')!r}, and this clusterkit reads "
             f"version {VERSION}; upgrade clusterkit"
         )
     try:

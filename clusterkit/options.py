@@ -30,6 +30,8 @@ SAFETY_ITERATIONS = 100_000
 
 def choice(value: Any, allowed: tuple[str, ...], flag: str) -> str:
     """The allowed word that `value` spells. Case and joiners are free, as in CalinskiHarabasz."""
+    if isinstance(value, str) and value in allowed:
+        return value
     spellings = {re.sub("[-_]", "", word.lower()): word for word in allowed}
     if word := spellings.get(re.sub("[-_]", "", str(value).lower())):
         return word

@@ -44,19 +44,22 @@ class Extent:
         return float(max(self.high.max(), -self.low.min()))
 
 
-def extent(rows: Rows) -> Extent:
-    """Also refuses what no fit can use: an infinite value, or a weight that is not a weight."""
-    return reduce(Extent.__add__, (part for part in rows.spans.map(_span_extent) if part))
+def extent(rows: Rows, for_sums: bool = True) -> Extent:
+    """Also refuses what no fit can use: an infinite value, or a weight that is not a weight.
+
+    `finest` takes half the time, and is found only `for_sums`.
+    """
+    return reduce(Extent.__add__, (part for part in rows.spans.map(_span_extent, for_sums) if part))
 
 
-def _span_extent(span: Span) -> Extent | None:
-    parts = [_chunk_extent(span, part) for part in span.chunks(span.X.shape[1] // 2)]
+def _span_extent(span: Span, for_sums: bool) -> Extent | None:
+    parts = [_chunk_extent(span, part, for_sums) for part in span.chunks(span.X.shape[1] // 2)]
     return reduce(Extent.__add__, parts) if parts else None
 
 
-def _chunk_extent(span: Span, part: slice) -> Extent:
+def _chunk_extent(span: Span, part: slice, for_sums: bool) -> Extent:
     X, first = span.X[part], span.first + part.start
-    found = Extent(down(np.minimum, X), down(np.maximum, X), _finest(X), 0, None)
+    found = Extent(down(np.minimum, X), down(np.maximum, X), _finest(X) if for_sums else 0, 0, None)
     if not np.isfinite(found.largest) or np.isnan(found.low).any():
         if np.isinf(X).any():
             row, column = (int(index) for index in np.argwhere(np.isinf(X))[0])
@@ -94,7 +97,7 @@ def _finest(values: Floats) -> float:
 def down(combine: np.ufunc, X: Floats) -> Floats:
     """`combine.reduce(X, axis=0)`. Short rows are first laid side by side, or NumPy crawls."""
     n, p = X.shape
-    abreast = 512 // p
+    abreast = 1024 // p
     if abreast > 1 and n >= 8 * abreast:
         even = n - n % abreast
         folded = combine.reduce(X[:even].reshape(-1, abreast * p), axis=0)

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from clusterkit.errors import ClusterkitWarning
-from clusterkit.events import Event, Listener, ignore
+from clusterkit.events import Event, Listener, Note, ignore
 from clusterkit.report.display import listener_for
 from clusterkit.report.progress import ProgressBar
 from clusterkit.report.text import printable
@@ -20,13 +20,15 @@ class Console:
         self.is_quiet = level == "off"
         self._bar = ProgressBar()
         self._held: list[str] | None = []
-        self._warned: set[str] = set()
+        self._said: set[str] = set()
         self.listeners: list[Listener] = [] if self.is_quiet else [listener_for(level, self.write)]
         self.progress: Listener = self._bar if not self.is_quiet and sys.stderr.isatty() else ignore
         self.listeners.append(self.progress)
 
     def __call__(self, event: Event) -> None:
         self.release()
+        if isinstance(event, Note) and self._is_repeat(event.text):
+            return
         for listener in self.listeners:
             listener(event)
 
@@ -50,9 +52,13 @@ class Console:
         self.release()
         self._bar.close()
 
+    def _is_repeat(self, text: str) -> bool:
+        is_repeat = text in self._said
+        self._said.add(text)
+        return is_repeat
+
     def _warn(self, message: Warning | str, *_: Any, **__: Any) -> None:
-        if str(message) not in self._warned:
-            self._warned.add(str(message))
+        if not self._is_repeat(str(message)):
             self.write(f"Warning: {printable(str(message))}")
 
     @contextmanager

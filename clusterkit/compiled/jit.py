@@ -14,13 +14,19 @@ import numba
 from numba.core import event
 from numba.extending import register_jitable
 
+from clusterkit.compiled.lanes import SINGLES
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _FLAGS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-# Numba's cache misses a change to a helper in another file, so this goes into each kernel's name.
+# Numba's cache misses a change to a helper in another file, or to the width of the vectors, so
+# this goes into each kernel's name.
 _HERE = Path(__file__).parent
-_SOURCES = [*sorted(_HERE.glob("*.py")), _HERE.parent / "hard" / "moves.py"]
-_SOURCE_DIGEST = zlib.crc32(b"".join(path.read_bytes() for path in _SOURCES))
+_SOURCES = [
+    *sorted(_HERE.glob("*.py")),
+    *(_HERE.parent / "hard" / name for name in ("moves.py", "swaps.py")),
+]
+_SOURCE_DIGEST = zlib.crc32(b"".join(path.read_bytes() for path in _SOURCES), SINGLES)
 
 
 def array(dtype: str, dimensions: int = 1, readonly: bool = False) -> Any:

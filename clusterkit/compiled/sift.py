@@ -77,6 +77,8 @@ def _move(rows: Members, X: Floats, i: int, target: int, rest: Floats) -> None:
     p, limbs = index(X.shape[1]), index(rows.splitters.size)
     row, old, new = index(i), index(rows.labels[index(i)]), index(target)
     rows.labels[row] = target
+    if not limbs:
+        return
     weight = rows.weights[row] if rows.weights.size else 1.0
     if p <= SHORT_ROW:
         for j in range(p + index(1)):

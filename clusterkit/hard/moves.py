@@ -7,7 +7,7 @@ Costs are sums of squared or absolute differences, without a distance's constant
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from clusterkit.arrays import Floats, Ints
 from clusterkit.distances import Geometry
@@ -15,8 +15,6 @@ from clusterkit.distances import Geometry
 SQUARED, SPHERICAL, ABSOLUTE = (int(geometry) for geometry in Geometry)
 # A move must gain more than rounding could explain, or ties would go back and forth for ever.
 _MARGIN = 1 - 1e-12
-# Gains dwindle from sweep to sweep, so a swap that is this many sweeps' gain behind is given up.
-_HOPE = 3.0
 
 
 class Points(NamedTuple):
@@ -50,14 +48,6 @@ class Activity(NamedTuple):
     tally: Ints  # this sweep's number, live clusters, distances measured
 
 
-class Plan(NamedTuple):
-    swaps: Ints  # (trials, 2) a cluster, and the row to move it to
-    allowances: Floats  # (trials,) the loss that each may bring and still be kept
-    least_gain: float
-    kept: Clusters  # room for a copy
-    best_labels: Ints
-
-
 def _squared(first: Floats, second: Floats) -> float:
     distance = 0.0
     for j in range(len(first)):
@@ -68,7 +58,7 @@ def _squared(first: Floats, second: Floats) -> float:
 def _cost(points: Points, clusters: Clusters, i: int, c: int, sign: float) -> float:
     """What row i adds to cluster c by joining (sign 1), or saves by leaving it (sign -1).
 
-    For medians with unequal weights this errs towards moving, and `_exact_cost` decides.
+    For medians with unequal weights this errs towards moving, and `exact_cost` decides.
     """
     X, marks = points.X, clusters.marks
     weight: float = points.weights[i]
@@ -92,7 +82,7 @@ def _cost(points: Points, clusters: Clusters, i: int, c: int, sign: float) -> fl
     return 2 * bend / (aligned + actual) if aligned > 0 else 2 * (actual - aligned)
 
 
-def _exact_cost(points: Points, clusters: Clusters, i: int, c: int, sign: float) -> float:
+def exact_cost(points: Points, clusters: Clusters, i: int, c: int, sign: float) -> float:
     """A median's cost is the area under min(weight below, weight above) along each column."""
     if points.geometry != ABSOLUTE:
         return _cost(points, clusters, i, c, sign)
@@ -159,7 +149,7 @@ def _shift(points: Points, clusters: Clusters, i: int, c: int, sign: float) -> N
             marks[c, 1, j] = marks[c, 0, j] / clusters.lengths[c] if squares else 0.0
 
 
-def _can_leave(points: Points, clusters: Clusters, i: int) -> bool:
+def can_leave(points: Points, clusters: Clusters, i: int) -> bool:
     own = clusters.labels[i]
     return bool(clusters.sizes[own] > 1 and 0 < points.weights[i] < clusters.masses[own])
 
@@ -189,7 +179,7 @@ def _note_gaps(points: Points, clusters: Clusters, activity: Activity, c: int) -
     activity.clearance[c] = own
 
 
-def _move(points: Points, clusters: Clusters, activity: Activity, i: int, target: int) -> None:
+def move(points: Points, clusters: Clusters, activity: Activity, i: int, target: int) -> None:
     own, clusters.labels[i] = clusters.labels[i], target
     for end in range(2):
         c = target if end else own
@@ -200,7 +190,7 @@ def _move(points: Points, clusters: Clusters, activity: Activity, i: int, target
         activity.changed_in[c] = activity.tally[0]
 
 
-def _cheapest(
+def cheapest(
     points: Points, clusters: Clusters, activity: Activity, i: int, to_beat: float, everywhere: bool
 ) -> tuple[int, float]:
     """The other cluster that row i joins most cheaply, or -1 if none is under `to_beat`."""
@@ -210,14 +200,14 @@ def _cheapest(
         if c != clusters.labels[i] and clusters.sizes[c]:
             cost = _cost(points, clusters, i, c, 1.0)
             if cost < to_beat and points.geometry == ABSOLUTE:
-                cost = _exact_cost(points, clusters, i, c, 1.0)
+                cost = exact_cost(points, clusters, i, c, 1.0)
             if cost < to_beat:
                 best, to_beat = c, cost
     activity.tally[2] += count + 1
     return best, to_beat
 
 
-def _begin_sweep(activity: Activity, skip: int) -> None:
+def begin_sweep(activity: Activity, skip: int) -> None:
     activity.tally[0] += skip
     activity.tally[1] = 0
     for c in range(len(activity.live)):
@@ -228,14 +218,14 @@ def _begin_sweep(activity: Activity, skip: int) -> None:
 
 def sweep(points: Points, clusters: Clusters, activity: Activity) -> float:
     """Go through the rows in order, moving each that lowers the total. Returns the gain."""
-    _begin_sweep(activity, 1)
+    begin_sweep(activity, 1)
     for c in range(len(clusters.masses)):
         activity.clearance[c] = 0.0 if points.geometry == ABSOLUTE else math.inf
     for place in range(activity.tally[1]):
         _note_gaps(points, clusters, activity, activity.live[place])
     gain = 0.0
     for i in range(len(points.X)):
-        if not _can_leave(points, clusters, i):
+        if not can_leave(points, clusters, i):
             continue
         own = clusters.labels[i]
         own_changed = activity.changed_in[own] >= activity.tally[0] - 1
@@ -243,71 +233,12 @@ def sweep(points: Points, clusters: Clusters, activity: Activity) -> float:
         # By the triangle inequality, a row within half the clearance has nowhere better to go.
         if 4 * saving < activity.clearance[own] * points.weights[i]:
             continue
-        target, cost = _cheapest(points, clusters, activity, i, saving * _MARGIN, own_changed)
+        target, cost = cheapest(points, clusters, activity, i, saving * _MARGIN, own_changed)
         if target >= 0:
-            saving = _exact_cost(points, clusters, i, own, -1.0)
+            saving = exact_cost(points, clusters, i, own, -1.0)
             if cost < saving * _MARGIN:
-                _move(points, clusters, activity, i, target)
+                move(points, clusters, activity, i, target)
                 _note_gaps(points, clusters, activity, own)
                 _note_gaps(points, clusters, activity, target)
                 gain += saving - cost
     return gain
-
-
-def _relocate(points: Points, clusters: Clusters, activity: Activity, c: int, seed: int) -> float:
-    """Make row `seed` the only member of cluster c. Returns the gain, which is mostly a loss."""
-    gain = 0.0
-    for step in range(-1, len(points.X)):
-        i = seed if step < 0 else step
-        own = clusters.labels[i]
-        if (own == c) == (i == seed) or not _can_leave(points, clusters, i):
-            continue
-        if i == seed:
-            target, cost = c, _exact_cost(points, clusters, i, c, 1.0)
-        else:
-            target, cost = _cheapest(points, clusters, activity, i, math.inf, True)
-        if target >= 0:
-            gain += _exact_cost(points, clusters, i, own, -1.0) - cost
-            _move(points, clusters, activity, i, target)
-    return gain
-
-
-def _copy(source: Any, target: Any) -> None:
-    for place in range(source.size):
-        target.flat[place] = source.flat[place]
-
-
-def _copy_clusters(source: Clusters, target: Clusters) -> None:
-    _copy(source.labels, target.labels)
-    _copy(source.masses, target.masses)
-    _copy(source.sizes, target.sizes)
-    _copy(source.marks, target.marks)
-    _copy(source.lengths, target.lengths)
-    _copy(source.cursors, target.cursors)
-    _copy(source.below, target.below)
-
-
-def anneal(points: Points, clusters: Clusters, activity: Activity, plan: Plan) -> float:
-    """Try each swap of the plan in turn, sweeping to a standstill after it.
-
-    `clusters` ends at the last swap kept. Returns the greatest gain on the way, whose labels are
-    left in the plan.
-    """
-    _copy_clusters(clusters, plan.kept)
-    level = best = 0.0
-    for trial in range(len(plan.swaps)):
-        _begin_sweep(activity, 2)
-        gain = _relocate(points, clusters, activity, plan.swaps[trial, 0], plan.swaps[trial, 1])
-        needed, step = -plan.allowances[trial], math.inf
-        while step > plan.least_gain and gain + _HOPE * step > needed:
-            step = sweep(points, clusters, activity)
-            gain += step
-        if gain > needed:
-            level += gain
-            _copy_clusters(clusters, plan.kept)
-            if level > best + plan.least_gain:
-                best = level
-                _copy(clusters.labels, plan.best_labels)
-        else:
-            _copy_clusters(plan.kept, clusters)
-    return best

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from clusterkit.arrays import Floats, Ints, cuts
+from clusterkit.arrays import Floats, Ints, chunks, cuts
 from clusterkit.dataset import Dataset
 from clusterkit.distances import medians
 from clusterkit.events import Listener, Preview
@@ -10,7 +10,7 @@ from clusterkit.hard.assignment import Assignment, assignments
 from clusterkit.hard.sums import SumGrid
 from clusterkit.rows.local import local
 
-_MEDIAN_CELLS = 1 << 20
+_MEDIAN_CELLS = 1 << 22
 
 
 class Partition:
@@ -92,12 +92,11 @@ class Partition:
         def update(cluster: int) -> None:
             members = np.flatnonzero(labels == cluster)
             weights = None if rows.weights is None else rows.weights[members]
-            step = max(1, _MEDIAN_CELLS // len(members))
-            if step >= rows.p:
-                centres[cluster] = medians(rows.X.take(members, axis=0), weights)
-                return
-            for columns in cuts(rows.p, step):
-                centres[cluster, columns] = medians(rows.X[members, columns], weights)
+            for group in cuts(rows.p, max(1, _MEDIAN_CELLS // len(members))):
+                columns = np.empty((group.stop - group.start, len(members)))
+                for part in chunks(len(members), rows.p):
+                    columns[:, part] = rows.X.take(members[part], axis=0)[:, group].T
+                centres[cluster, group] = medians(columns, weights)
 
         stale = np.flatnonzero(is_stale & (self.masses > 0)).tolist()
         rows.threads_worth_using.map(update, stale)

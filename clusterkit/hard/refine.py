@@ -11,9 +11,10 @@ import math
 
 import numpy as np
 
+from clusterkit import compiled
 from clusterkit.arrays import Floats, Ints, sums_by
-from clusterkit.events import Listener, Progress, ignore
-from clusterkit.hard import batch, moves
+from clusterkit.events import Listener, Progress, ignore, without_runs
+from clusterkit.hard import batch, moves, swaps
 from clusterkit.hard.assignment import Assignment
 from clusterkit.hard.online import Mover, fresh_activity
 from clusterkit.hard.partition import Partition
@@ -38,7 +39,7 @@ def refine(mover: Mover, centres: Floats, stream: Stream, listen: Listener) -> b
     # A dropped cluster comes back as a twin of another, goes empty and takes the farthest row.
     centres = np.where(np.isnan(centres), centres[~np.isnan(centres[:, 0])][0], centres)
     descent = _settle(partition, centres, SAFETY_ITERATIONS)
-    n, wanted = partition.data.rows.n, 6 + 4 * k
+    n, wanted = partition.data.rows.n, min(6 + 4 * k, round(4 + 0.8 * k**1.5))
     # A swap takes more sweeps as clusters grow, and each sweep looks at the few that changed.
     cost = n * (p + 4) * min(k, 8 + k / 4) * (3 + math.sqrt(n / k) / 2)
     affordable = int(_SWAP_BUDGET / len(_HEATS) / cost)
@@ -46,7 +47,7 @@ def refine(mover: Mover, centres: Floats, stream: Stream, listen: Listener) -> b
         _settle(partition, _breathe(partition, stream, listen), SAFETY_ITERATIONS)
     if k > 1 and affordable > 1:
         _swap(mover, min(wanted, affordable), stream, listen)
-    mover.descend(descent, SAFETY_ITERATIONS, ignore)
+    mover.descend(descent, SAFETY_ITERATIONS, without_runs(listen))
     return descent
 
 
@@ -124,7 +125,7 @@ def _most_useful(partition: Partition, k: int) -> Floats:
 
 def _plan(
     partition: Partition, clusters: moves.Clusters, tries: int, heat: float, stream: Stream
-) -> moves.Plan:
+) -> swaps.Plan:
     costs, usefulness = _row_costs(partition), _usefulness(partition)
     rows = _in_proportion(costs, stream.rand(tries))
     # The least useful centres are moved most often, and some just shift within their own cluster.
@@ -134,7 +135,7 @@ def _plan(
     total = costs.sum() / partition.distance.factor(partition.data.rows.p)
     allowances = -np.log1p(-stream.rand(tries)) * heat * total / len(usefulness)
     kept = copy.deepcopy(clusters)
-    return moves.Plan(
+    return swaps.Plan(
         np.column_stack([moved, rows]),
         allowances,
         _LEAST_GAIN * total,
@@ -147,6 +148,7 @@ def _swap(mover: Mover, tries: int, stream: Stream, listen: Listener) -> None:
     """Make `tries` swaps at each heat, and leave the partition at the best labels met."""
     partition, (k, p) = mover.partition, mover.partition.centres.shape
     loops, activity = mover.loops(np.inf, listen), fresh_activity(k)
+    anneal = compiled.load("swaps", listen).anneal
     mover.descend(batch.Descent(), SAFETY_ITERATIONS, ignore)
     best, best_labels = partition.total(), partition.labels()
     for stage, heat in enumerate(_HEATS):
@@ -156,9 +158,9 @@ def _swap(mover: Mover, tries: int, stream: Stream, listen: Listener) -> None:
         listen(Progress("Refining", stage, len(_HEATS)))
         clusters = mover.clusters(loops)
         plan = _plan(partition, clusters, tries, heat, stream)
-        lowest = total - loops.anneal(
-            mover.points, clusters, activity, plan
-        ) * partition.distance.factor(p)
+        lowest = total - anneal(mover.points, clusters, activity, plan) * partition.distance.factor(
+            p
+        )
         if lowest < best:
             best, best_labels = lowest, plan.best_labels
         mover.adopt(clusters.labels)

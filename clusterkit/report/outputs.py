@@ -16,7 +16,7 @@ from clusterkit.model import Model
 from clusterkit.model_file import plain
 from clusterkit.results import FcmResult, KMeansResult, Result
 from clusterkit.rows.local import local
-from clusterkit.tables import Destination, Results, Sink, save_mat, write_columns
+from clusterkit.tables import Destination, Results, Sink, json_items, save_mat, write_columns
 
 if TYPE_CHECKING:
     from clusterkit.evaluate.comparison import Contest
@@ -109,20 +109,13 @@ def write_json(result: Result, sink: Sink) -> None:
 
 
 def _write_array(values: NDArray[Any], sink: Sink) -> None:
-    """In pieces, since a list of Python numbers takes many times an array's memory."""
     sink.write(b"[")
     for part in chunks(len(values), values[0].size):
         sink.write(b"," * bool(part.start))
-        piece = values[part]
-        if piece.ndim > 1 and len(piece) == 1:
-            _write_array(piece[0], sink)
+        if values.ndim > 1 and part.stop - part.start == 1:
+            _write_array(values[part.start], sink)
         else:
-            listed = (
-                [label or None for label in piece.tolist()]
-                if piece.dtype.kind == "i"
-                else plain(piece)
-            )
-            sink.write(json.dumps(listed, separators=(",", ":"))[1:-1].encode())
+            sink.write(json_items(values[part]))
     sink.write(b"]")
 
 

@@ -159,8 +159,10 @@ class LocalRows(Rows):
         return self._span(0, self.n)
 
     def gather(self, pieces: Crew[Ints]) -> Any:
-        joined = np.concatenate(
-            pieces.map(np.asarray), out=self.workspace.empty((self.n,), np.int64)
+        joined, shares = self.workspace.empty((self.n,), np.int64), cast(LocalCrew[Ints], pieces)
+        places = [joined[span.first : span.first + len(span.X)] for span in self.spans.members]
+        self.threads.map(
+            lambda pair: np.copyto(*pair), list(zip(places, shares.members, strict=True))
         )
         return with_gaps(joined, self.kept, 0, self.workspace)
 

@@ -5,7 +5,7 @@ from clusterkit.tables.destination import Destination, Sink, save_mat
 from clusterkit.tables.opening import frame_features, open_table, read_matrix
 from clusterkit.tables.options import ColumnRequest, ReadOptions, Style
 from clusterkit.tables.table import Features, Table
-from clusterkit.tables.writing import Results, stream_rows, write_columns, write_rows
+from clusterkit.tables.writing import Results, json_items, stream_rows, write_columns, write_rows
 
 __all__ = [
     "ColumnRequest",
@@ -17,6 +17,7 @@ __all__ = [
     "Style",
     "Table",
     "frame_features",
+    "json_items",
     "limit_threads",
     "open_table",
     "read_matrix",

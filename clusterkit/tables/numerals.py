@@ -40,6 +40,8 @@ _number_like = re.compile(NUMBER_LIKE).match
 
 
 def looks_numeric(text: str) -> bool:
+    if text.removeprefix("-").replace(".", "", 1).isdecimal():  # most cells, and far quicker
+        return True
     return _number_like(text.replace("\xa0", " ").replace("\u202f", " ")) is not None
 
 

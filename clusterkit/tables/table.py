@@ -176,7 +176,8 @@ class Table(ABC):
         if not 5 < len(values) <= 100_000 or not values[-1].all():
             return []
         with np.errstate(all="ignore"):
-            if not np.allclose(np.nansum(values[:-1], axis=0), values[-1], rtol=1e-4, atol=0):
+            # The first column to fail ends the search.
+            if not all(abs(np.nansum(cells[:-1]) / cells[-1] - 1) <= 1e-4 for cells in values.T):
                 return []
         return [
             f"{self.locate(len(values) - 1)} is the sum of the rows above; delete it if a total"

@@ -87,6 +87,16 @@ def write_columns(
     output.write(output.parts(0, n, [], results) if n else [_Part([], results(0, 0))], header)
 
 
+def json_items(values: NDArray[Any]) -> bytes:
+    """What goes between the brackets of an array in JSON. An empty or infinite value is null."""
+    flat = values.ravel()
+    flat = np.where(np.isinf(flat), np.nan, flat) if flat.dtype.kind == "f" else flat
+    items = arrow.join([arrow.cast(_to_arrow(flat), pa.string())], null="null")
+    for length in values.shape[:0:-1]:
+        items = arrow.join(["[", arrow.join_runs(items, length, ","), "]"])
+    return arrow.to_bytes(arrow.join_runs(items, len(items), ","))
+
+
 class _Output:
     def __init__(self, sink: Sink, style: Style, table: Table | None = None) -> None:
         self._sink, self._table = sink, table
