@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
@@ -58,8 +59,7 @@ class Dataset:
         """The first rows that take part: their numbers from 1, own values and working values."""
         count = min(count, self.rows.n)
         raw = self.raw.take(np.arange(min(self.raw.n, count + self.raw.n - self.rows.n)))
-        is_kept = np.ones(len(raw), bool) if self.rows.n == self.raw.n else ~np.isnan(raw).any(1)
-        kept = np.flatnonzero(is_kept)[:count]
+        kept = np.flatnonzero(~np.isnan(self.scaling.apply(raw)).any(axis=1))[:count]
         return kept + 1, raw[kept], self.rows.take(np.arange(count))
 
     def with_rows(self, rows: Rows) -> "Dataset":
@@ -85,34 +85,43 @@ def prepare(raw: Rows, distance: Distance, options: PrepareOptions) -> Dataset:
         scaling.deviation = np.where(moments.deviation > 0, moments.deviation, 1.0)
     scaling.distance = distance
     data = scaled(raw, found, scaling)
+    if not data.rows.n:
+        raise DataError("--standardize-rows needs rows whose values differ, and there are none")
     if scaling.choose_frame(data.extent):
         data.rows = data.rows.rewritten(scaling.framed)
         data.extent = survey.extent(data.rows)
-    if skipped := raw.n - data.rows.n:
-        warnings.warn(
-            f"{skipped:,} of {raw.n:,} rows {'has' if skipped == 1 else 'have'} missing values and "
-            f"{'was' if skipped == 1 else 'were'} left out (--missing mean or median fills them)",
-            DataWarning,
-            stacklevel=2,
-        )
+    gaps = found.incomplete * (scaling.fill is None)
+    for count, cause, remedy in (
+        (gaps, "missing values", " (--missing mean or median fills them)"),
+        (raw.n - data.rows.n - gaps, "no spread to standardize", ""),
+    ):
+        if count:
+            has, was = ("has", "was") if count == 1 else ("have", "were")
+            message = f"{count:,} of {raw.n:,} rows {has} {cause} and {was} left out{remedy}"
+            warnings.warn(message, DataWarning, stacklevel=2)
     return data
 
 
 def scaled(raw: Rows, found: Extent, scaling: Scaling) -> Dataset:
     """Apply a known scaling, leaving out the rows that stay incomplete."""
-    must_skip = bool(found.incomplete) and scaling.fill is None
+    must_skip = scaling.standardize_rows or (bool(found.incomplete) and scaling.fill is None)
     if not (must_skip or scaling.changes_rows):
         return Dataset(raw, found, scaling, raw, found)
     # A copy, since Dask may run this again after the frame has been chosen.
-    rows = raw.rewritten(replace(scaling).apply, _complete_rows if must_skip else None)
-    return Dataset(raw, found, scaling, rows, survey.extent(rows))
+    keep = partial(
+        _usable_rows, Scaling(fill=scaling.fill, standardize_rows=scaling.standardize_rows)
+    )
+    rows = raw.rewritten(replace(scaling).apply, keep if must_skip else None)
+    return Dataset(raw, found, scaling, rows, survey.extent(rows) if rows.n else found)
 
 
-def _complete_rows(span: Span) -> Flags:
-    is_complete = np.ones(len(span.X), bool)
+def _usable_rows(scaling: Scaling, span: Span) -> Flags:
+    is_usable = np.ones(len(span.X), bool)
     for part in span.chunks(span.X.shape[1]):
-        is_complete[part][np.flatnonzero(np.isnan(span.X[part])) // span.X.shape[1]] = False
-    return is_complete
+        is_usable[part][
+            np.flatnonzero(np.isnan(scaling.apply(span.X[part]))) // span.X.shape[1]
+        ] = False
+    return is_usable
 
 
 def _fill_values(raw: Rows, found: Extent, missing: str) -> Floats | None:

@@ -163,7 +163,7 @@ def centred_rows(X: Floats) -> Floats:
     return shifted
 
 
-def unit_rows(X: Floats, first: int, problem: str) -> Floats:
+def unit_rows(X: Floats, first: int = 0, problem: str = "the row is all zeros") -> Floats:
     with np.errstate(over="ignore"):
         squares = row_sums(X * X)
     extreme = np.flatnonzero((squares < 1e-280) | (squares > 1e280))

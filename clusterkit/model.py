@@ -37,6 +37,7 @@ class Model:
     exponent: float | None = None  # None for k-means
     min_membership: float = 0.0
     covariances: Floats | None = None  # (c, p, p) in the data's own units
+    units: list[str] | None = None  # what each column's numbers were written with, such as kg
 
     @property
     def method(self) -> str:
@@ -108,9 +109,9 @@ class Model:
 
     def nearest(self, rows: Rows, found: Extent) -> Any:
         """Each row's nearest centre, from 1."""
-        if found.incomplete == rows.n and self.scaling.fill is None:
-            return rows.tabulate(lambda X: np.zeros(len(X), np.int64))
         data = scaled(rows, found, self.scaling)
+        if not data.rows.n:
+            return rows.tabulate(lambda X: np.zeros(len(X), np.int64))
         anchors = data.distance.anchors(self.prototypes.centres)
         with one_blas_thread():
             members = assignments(data, SumGrid.absent(), len(anchors), 1, 1, ignore)

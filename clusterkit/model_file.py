@@ -40,6 +40,7 @@ def write_model(model: Model, destination: "Destination") -> None:
         "exponent": model.exponent,
         "min_membership": model.min_membership,
         "columns": model.columns,
+        "units": model.units,
         "centres": model.centres,
         "covariances": model.covariances,
         "low": model.low,
@@ -138,4 +139,5 @@ def _from_fields(fields: dict[str, Any]) -> Model:
         exponent,
         checked.min_membership,
         covariances,
+        None if fields["units"] is None else [str(unit) for unit in fields["units"]],
     )

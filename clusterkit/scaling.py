@@ -43,8 +43,10 @@ class Scaling:
         if self.fill is not None:
             X = np.where(np.isnan(X), self.fill, X)
         if self.standardize_rows:
-            problem = "--standardize-rows is undefined for a row whose values are all equal"
-            X = unit_rows(centred_rows(X), first, problem) * math.sqrt(X.shape[1] - 1)
+            # A flat row has no shape, so it is left out like one with a gap.
+            X = centred_rows(X)
+            X[~X.any(axis=1)] = np.nan
+            X = unit_rows(X) * math.sqrt(X.shape[1] - 1)
         return self.framed(self.distance.prepare(self.standardized(X), first))
 
     def standardized(self, X: Floats) -> Floats:

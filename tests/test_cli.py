@@ -221,3 +221,26 @@ def test_small_jobs_import_nothing_heavy(shell, iris_csv, arguments, unwanted):
 def test_a_lost_report_does_not_lose_the_result(shell, iris_csv, redirect):
     done = shell(f"clusterkit kmeans {iris_csv} -k 3 -o out.csv {redirect} && wc -l < out.csv")
     assert (done.returncode, done.stdout.strip()) == (0, "151")
+
+
+def test_zero_padded_codes_are_no_features_under_any_name(cli):
+    Path("in.csv").write_text("Ort,month,a\n04109,01,1.5\n80331,12,2.5\n04109,07,9\n")
+    assert "Left out: Ort (identifier)\n" in cli("kmeans", "in.csv", "-k", 2).stderr
+
+
+def test_a_flat_row_is_left_out_of_standardized_rows(cli):
+    Path("in.csv").write_text("a,b,c\n1,2,4\n0,0,0\n2,4,8\n5,3,1\n")
+    arguments = "in.csv", "--emit", "idx", "--no-output-header"
+    done = cli("kmeans", *arguments, "-k", 2, "--standardize-rows", "--save-model", "m.json")
+    assert done.stdout.split() == ["2", '""', "2", "1"]
+    assert "1 of 4 rows has no spread" in done.stderr
+    assert cli("predict", "m.json", *arguments).stdout == done.stdout
+
+
+def test_points_that_could_mark_thousands_between_semicolons_are_not_guessed_at(cli):
+    Path("in.csv").write_text("a;b\n8.465;3\n2.619;4\n")
+    assert '"8.465" could have a decimal point' in cli("kmeans", "in.csv", "-k", 1).stderr
+    assert (
+        cli("kmeans", "in.csv", "-k", 1, "--decimal", ",", "--emit", "C").stdout
+        == "a,b\n5542,3.5\n"
+    )

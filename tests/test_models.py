@@ -82,3 +82,9 @@ def test_a_damaged_model_is_refused(tmp_path, change, cause):
     (tmp_path / "m.json").write_text(json.dumps(fields))
     with pytest.raises(ck.DataError, match=cause):
         ck.load_model(tmp_path / "m.json")
+
+
+def test_predict_warns_of_another_unit(cli):
+    Path("feb.csv").write_text("spend,visits\n$100,1\n$900,8\n")
+    done = cli("predict", MODELS / "kmeans-v1.json", "feb.csv", "-q")
+    assert '"spend" is in "$", but the model was fitted in "€"' in done.stderr

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
+from clusterkit import survey
 from clusterkit.cli.job import Flags, Job
 from clusterkit.inputs import Input
 from clusterkit.model_file import write_model
@@ -9,6 +10,7 @@ from clusterkit.options import is_auto
 from clusterkit.report import summary
 from clusterkit.report.hints import column_hints
 from clusterkit.report.outputs import Archive, results_of, write_output
+from clusterkit.report.text import count
 from clusterkit.results import FcmResult, KMeansResult, Result
 from clusterkit.tables import Destination, Features, write_rows
 
@@ -40,6 +42,7 @@ def run_fit(flags: Flags, fit: Fit) -> None:
         job.console.report(_truth_report(result, features, flags["truth"]))
         # Files come first, since a reader that closes the pipe ends the command.
         if model_file:
+            result.model.units = table.units
             write_model(result.model, model_file)
         if archive:
             archive.write(result)
@@ -60,6 +63,9 @@ def fit_report(result: KMeansResult | FcmResult, source: Input, flags: Flags) ->
         yield from summary.validity_report(result)
         if is_auto(flags["exponent"]):
             yield f"Exponent {result.exponent:.4g}, estimated from the numbers of rows and columns."
+    if result.model.scaling.fill is not None:
+        filled = survey.extent(source.rows, for_sums=False).incomplete
+        yield f"Filled gaps in {count(filled, 'row')} with each column's {flags['missing']}."
     yield from summary.clusters_report(result)
     if isinstance(result, KMeansResult) and not (flags["refine"] or flags["scheduler"]):
         yield from summary.replicates_hint(result)

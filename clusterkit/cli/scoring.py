@@ -23,6 +23,7 @@ class Tally:
     sizes: Ints  # rows without a cluster, then in each
     extent: Extent | None = None
     notes: list[str] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)
 
     def __add__(self, other: "Tally") -> "Tally":
         extent = (
@@ -31,10 +32,15 @@ class Tally:
             else self.extent or other.extent
         )
         return Tally(
-            self.sizes + other.sizes, extent, list(dict.fromkeys(self.notes + other.notes))
+            self.sizes + other.sizes,
+            extent,
+            list(dict.fromkeys(self.notes + other.notes)),
+            self.doubts + other.doubts,
         )
 
     def warn(self, model: Model) -> None:
+        for doubt in self.doubts:
+            warnings.warn(doubt, DataWarning, stacklevel=2)
         if self.extent:
             model.warn_if_far(self.extent.low, self.extent.high)
             if self.extent.incomplete and model.scaling.fill is None:
@@ -70,4 +76,9 @@ def score(
                 raise DataError(f"{error} (the output is incomplete)") from None
             raise
     tally.notes = table.notes
+    for name, was, now in zip(model.columns, model.units or (), table.units, strict=False):
+        if was and now and was != now:
+            tally.doubts.append(
+                f'column "{name}" is in "{now}", but the model was fitted in "{was}"'
+            )
     return tally

@@ -109,7 +109,6 @@ def fit(
 
     if best is None:
         raise FitError("Empty cluster created in every replicate; try --empty-action singleton")
-    listen(RunChosen(best.chosen, runs[best.chosen - 1].total))
     if options.refine:
         from clusterkit.hard.refine import refine
 
@@ -123,6 +122,7 @@ def fit(
             else "found no lower total"
         )
         listen(Note(f"Refining {found}."))
+    listen(RunChosen(best.chosen, float(data.scaling.distances_out(best.total))))
     return best
 
 

@@ -18,6 +18,7 @@ def column_hints(rows: Rows, model: Model) -> Iterator[str]:
     if rows.p == 1 or model.distance == "hamming":
         return
     sample = rows.sample(_SAMPLE_CELLS)
+    sample = sample[~np.isnan(model.scaling.apply(sample)).any(axis=1)]
     if len(sample) < 2:
         return
     is_unit_free = model.scaling.mean is not None or model.distance in ("mahalanobis", "fmle")

@@ -26,6 +26,7 @@ class View:
         self.labels = [printable(result.columns[j]) for j in self.columns]
         if not self.columns:
             sample = self.scaling.apply(rows.sample(_AXES_SAMPLE_CELLS))
+            sample = sample[~np.isnan(sample).any(axis=1)]
             self._find_axes(sample if len(sample) > 1 else np.zeros((2, rows.p)))
         self.points = rows.tabulate(lambda X: self._of_working(self.scaling.apply(X)))
 

@@ -60,8 +60,9 @@ def clusters_report(result: KMeansResult | FcmResult) -> Iterator[str]:
     yield ""
     yield table(header, zip(*columns, strict=True))
     if shown < k or p > _MOST_COLUMNS:
-        whole = f"{count(k, 'cluster')} and {count(p, 'column')}"
-        yield f"(cut from {whole}; --emit {result.centres_name} gives all)"
+        cut = [f"{shown} of {k:,} clusters"] * (shown < k)
+        cut += [f"{_MOST_COLUMNS} of {p:,} columns"] * (p > _MOST_COLUMNS)
+        yield f"(showing {' and '.join(cut)}; --emit {result.centres_name} gives all)"
     if model.scaling.standardize_rows:
         yield "Centres are in the units of the standardized rows."
     elif model.scaling.mean is not None:

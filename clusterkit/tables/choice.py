@@ -69,6 +69,8 @@ class Choice:
         if reason or self._asked is not None:
             return reason
         reason = self.survey.why_not_numeric(column)
+        if reason is None and column in self.survey.zero_padded:
+            return "identifier"
         if reason is None and column in self.survey.label_values:
             return columns.label_reason(self._labels[column], self.survey.label_values[column])
         return reason
@@ -116,6 +118,8 @@ class Choice:
             remedies = ["correct it", "set --decimal"]
         elif looks_numeric(text):
             problem = "is not written like the other numbers"
+            if unit := self.survey.unit(column):
+                problem, remedies = f'{problem}, which have "{unit}"', ["convert it"]
         elif stray.row == 0:
             remedies.append("check --header and --skip-rows")
         if self._request.exact is None and column != self.weights:

@@ -16,6 +16,7 @@ _RANGE = re.compile(r"(\d{1,9})(?:\s*[-:]\s*(\d{1,9})?)?")
 _ID_NAME = re.compile(
     r"|unnamed \d+|id .*|(row|obs|case|record|serial|sample|subject|patient|account)( ?names?)?"
     r"|(.* )?(id|uid|idx|index|key|no|nr|num|number|code|identifier|sku|zip|zipcode|postcode|phone)"
+    r"|customer|client|plz|kundennr|.*nummer"
     r"|(cust|customer|user|client|order|row|item|product|patient|member|account|emp|employee)id"
 )
 _DATE_NAME = re.compile(r"(.* )?((?<!to )date|datetime|timestamp|dob|\w+ed (at|on))( .*)?")

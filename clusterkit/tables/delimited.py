@@ -4,6 +4,8 @@ import re
 from collections.abc import Callable, Iterator
 from functools import partial
 
+import numpy as np
+
 from clusterkit.errors import DataError
 from clusterkit.memory import Workspace
 from clusterkit.tables import arrow, splitting
@@ -99,10 +101,13 @@ class DelimitedTable(Table):
         block = self._block(next(self._chunks(peek=True)))
         cells = block.cells(slice(1 + _SAMPLE_CELLS // block.width), slice(None))
         mark = find_decimal_mark(cells)
-        if (
-            mark is None
-            and self._layout.delimiter == ";"
-            and arrow.matches(cells, r"^\d+\.\d+$").any()
-        ):
-            self.notes.append("read 1.234 as a decimal; if points mark thousands, pass --decimal ,")
+        # Where semicolons part the cells, a point is as likely to mark thousands.
+        if mark is None and self._layout.delimiter == ";":
+            for place in np.flatnonzero(arrow.matches(cells, r"^-?\d+\.\d{3}$"))[:1].tolist():
+                row, column = divmod(place, block.width)
+                raise DataError(
+                    f'{self.name}, {block.place(row)}, column "{self.names[column]}": '
+                    f'"{cells[place].as_py()}" could have a decimal point or a thousands point; '
+                    "settle it with --decimal . or --decimal ,"
+                )
         return mark

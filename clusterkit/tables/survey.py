@@ -14,6 +14,7 @@ from clusterkit.tables.numerals import Column, Kind, NumberReader
 
 _DATE = re.compile(r"\d{1,4}([-/.])(\d\d?|[A-Za-z]{3})(\1\d{1,4}|$)|\d\d?:\d\d")
 _LABEL_ROWS = 100_000
+_MOST_CODE_COLUMNS = 100
 
 
 @dataclass
@@ -64,6 +65,7 @@ class Survey:
         self.awkward: frozenset[int] = frozenset()
         # The first values of columns that may be identifiers.
         self.label_values = {column: np.empty(0) for column in labels}
+        self.zero_padded: set[int] = set()
         self._units: defaultdict[int, Counter[str]] = defaultdict(Counter)
         self._examples: dict[tuple[int, Kind | str], Example] = {}
 
@@ -84,7 +86,21 @@ class Survey:
             for column, kept in self.label_values.items():
                 more = scan.values[: _LABEL_ROWS - self.rows, column]
                 self.label_values[column] = np.concatenate([kept, more])
+        if not self.rows:
+            self._find_padded(scan)
         self.rows += scan.block.rows
+
+    def _find_padded(self, scan: Scan) -> None:
+        """Nobody writes a quantity as 00019, so a column with such a cell holds codes."""
+        is_whole = ~(np.modf(scan.values)[0] > 0).any(axis=0) & (scan.values > 0).any(axis=0)
+        # A look at each of thousands of columns would be slow, and codes come early.
+        for column in np.flatnonzero(is_whole)[:_MOST_CODE_COLUMNS].tolist():
+            cells = scan.block.text(column)
+            if (
+                arrow.matches(cells, r"^ *0\d{3,} *$").any()
+                and not arrow.matches(cells, r"^ *\d{1,3} *$").any()
+            ):
+                self.zero_padded.add(column)
 
     def _add_inspected(self, block: Block, column: int, inspected: Column) -> None:
         counts = np.bincount(inspected.kinds, minlength=len(Kind))

@@ -47,6 +47,7 @@ class Table(ABC):
         self.notes: list[str] = []
         self.reader = NumberReader()
         self.unusable: dict[int, str] = {}  # columns whose type rules them out, and why
+        self.units: list[str] = []  # of the features, such as "kg"; known once read
         self.rows: int | None = None  # known once loaded
         self.on_rows: Callable[[int], None] = lambda rows: None  # told how many are read so far
         self._workspace = workspace
@@ -84,6 +85,7 @@ class Table(ABC):
             del features
             features, _ = self._collect(self._choose(request or ColumnRequest()), final)
         self.rows = len(features.values)
+        self.units = [choice.survey.unit(column) for column in final]
         features.left_out = choice.left_out()
         features.notes = [*self.notes, *choice.notes(final), *self._total_hint(features.values)]
         return features
@@ -97,6 +99,7 @@ class Table(ABC):
             self._streaming = choice.survey.rows - scanned.block.rows, scanned.block
             yield scanned.block, scanned.values.take(used, axis=1)
         self.notes += choice.notes(used or [])
+        self.units = [choice.survey.unit(column) for column in used or []]
 
     def locate(self, row: int, column_name: str | None = None) -> str:
         """Where a row of data, counted from 0, is in the file."""
