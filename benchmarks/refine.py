@@ -11,7 +11,7 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.preprocessing import scale
 
 import clusterkit as ck
-from benchmarks.datasets import mixture
+from benchmarks.datasets import mixture, patches
 from benchmarks.timing import heading, row, timed
 from clusterkit.arrays import Floats
 
@@ -28,10 +28,8 @@ def _published(folder: Path) -> list[Case]:
     ]
 
 
-def _untuned() -> list[Case]:
+def _without_optima(*sets: Floats) -> list[Case]:
     """No optimum is known, so the lowest total that any run finds stands in."""
-    sets = [scale(real.load_wine().data), real.load_breast_cancer().data, real.load_diabetes().data]
-    sets += [mixture(500, 2, 10, seed=9), mixture(300, 5, 10, seed=10)]
     return [(X, k, None) for X in sets for k in (3, 5, 7, 10, 15, 25)]
 
 
@@ -73,7 +71,14 @@ def run(optima: str | None) -> None:
     )
     if optima:
         _compare("published optima", _published(Path(optima)))
-    _compare("best known totals, not tuned to", _untuned())
+    tables = scale(real.load_wine().data), real.load_breast_cancer().data, real.load_diabetes().data
+    mixtures = mixture(500, 2, 10, seed=9), mixture(300, 5, 10, seed=10)
+    _compare("best known totals, tuned to", _without_optima(*tables, *mixtures))
+    tables = real.load_wine().data, scale(real.load_iris().data), real.load_digits().data[:300]
+    _compare(
+        "best known totals, not tuned to",
+        _without_optima(*tables, patches(500, 1), mixture(400, 3, 12, seed=11)),
+    )
     groups = np.arange(100_000) % 100
     random = np.random.default_rng(0)
     X = random.uniform(-15, 15, (100, 8))[groups] + random.normal(size=(len(groups), 8))

@@ -10,6 +10,7 @@ from clusterkit.distances import SQEUCLIDEAN, Distance, Geometry
 
 # A distance below this share of the row's squared length has lost five digits and is recomputed.
 _CANCELLED = 1e-5
+_WIDE = 32
 _WORTH_A_PRODUCT = 1 << 17
 
 
@@ -19,10 +20,11 @@ def middle(points: Floats) -> Floats:
     return np.array(np.sort(points, axis=0)[count // 2])
 
 
-def lift(X: Floats, origin: Floats, out: Floats | None = None) -> Floats:
+def lift(X: Floats, origin: Floats) -> Floats:
     """(p + 2, n): the columns of X - origin, then ones, then each row's squared length."""
     n, p = X.shape
-    lifted = np.empty((p + 2, n)) if out is None else out
+    # NumPy is quick only along a long run of memory, so the longer side lies along it.
+    lifted = np.empty((p + 2, n), order="F" if p >= _WIDE else "C")
     np.subtract(X.T, origin[:, None], out=lifted[:p])
     lifted[p] = 1
     np.einsum("ij,ij->j", lifted[:p], lifted[:p], out=lifted[p + 1])

@@ -20,7 +20,7 @@ def random_memberships(seed, c, n):
 @settings(max_examples=20)
 @given(
     seed=st.integers(0, 999),
-    p=st.sampled_from([1, 2, 3, 8, 11]),
+    p=st.sampled_from([1, 2, 3, 8, 11, 33]),
     c=st.integers(1, 6),
     m=st.sampled_from([1.3, 1.5, 2, 3, 4.5]),
 )

@@ -24,8 +24,8 @@ class Scratch(NamedTuple):
     tables: Floats
     pulls: Floats  # (points padded, DOUBLES)
     spreads: Floats  # (points padded, DOUBLES)
-    weights: Floats  # (DOUBLES,) of a tile's rows; 0 past the end of the data
-    chosen: Ints  # (2 * DOUBLES,) the rows of this tile and the next
+    weights: Floats  # (STRIP * DOUBLES,) of the rows; 0 past the end of the data
+    places: Ints  # 0, 1, 2... for a strip and one more tile
 
 
 @helper
@@ -58,41 +58,36 @@ def _polynomial(terms: Any, x: Any) -> Any:
 
 
 @helper
-def _measure(
-    X: Floats,
-    weights: Floats,
-    origin: Floats,
-    points: Floats,
-    scratch: Scratch,
-    first: int,
-    slot: int,
-) -> None:
-    """Load the tile of rows from `first`, and its squared distances to the points."""
-    size, tile = min(DOUBLES, len(X) - first), scratch.tiles[slot]
-    for lane in range(2 * DOUBLES):
-        scratch.chosen[lane] = first + lane
-    for lane in range(DOUBLES):
-        scratch.weights[lane] = (
-            0.0 if lane >= size else weights[first + lane] if weights.size else 1.0
+def _load_strip(X: Floats, weights: Floats, origin: Floats, scratch: Scratch, start: int) -> int:
+    """Fill the tiles and their weights from row `start` on. Returns the number of tiles."""
+    rows, places = X[start : start + STRIP * DOUBLES], scratch.places
+    for i in range(STRIP * DOUBLES):
+        scratch.weights[i] = i < len(rows)
+    for i in range(len(rows) if weights.size else 0):
+        scratch.weights[i] = weights[start + i]
+    slots = (len(rows) + DOUBLES - 1) // DOUBLES
+    for slot in range(slots):
+        first, after = slot * DOUBLES, (slot + 1) * DOUBLES
+        # The processor foresees the next rows by itself as long as they are short.
+        ahead = places[after : (after + DOUBLES) * (X.shape[1] > 8)]
+        fill_tile(
+            rows, origin, 1.0, scratch.tiles[slot], places[first : min(after, len(rows))], ahead
         )
-    # The processor foresees the next rows by itself as long as they are short.
-    fill_tile(
-        X,
-        origin,
-        1.0,
-        tile,
-        scratch.chosen[:size],
-        scratch.chosen[DOUBLES : 2 * DOUBLES * (X.shape[1] > 8)],
-    )
-    for group in range(len(points) // ABREAST):
-        distances = measure_abreast(tile, points, group * ABREAST, X.shape[1], False)
-        for place in range(ABREAST):
-            v.store(scratch.tables[slot], (group * ABREAST + place) * DOUBLES, distances[place])
+    return slots
 
 
 @helper
-def _weigh(table: Floats, clusters: int, exponent: float, power: float, scratch: Scratch) -> None:
+def _measure(tile: Floats, points: Floats, table: Floats) -> None:
+    for group in range(len(points) // ABREAST):
+        distances = measure_abreast(tile, points, group * ABREAST, points.shape[1], False)
+        for place in range(ABREAST):
+            v.store(table, (group * ABREAST + place) * DOUBLES, distances[place])
+
+
+@helper
+def _weigh(slot: int, clusters: int, exponent: float, power: float, scratch: Scratch) -> None:
     """Turn a tile's squared distances into U^m, as `Sheet` does in NumPy; add up the spreads."""
+    table = scratch.tables[slot]
     least, total, one = v.load(table, 0), v.doubles(0), v.doubles(1)
     for c in range(1, clusters):
         least = v.lesser(v.load(table, c * DOUBLES), least)
@@ -113,7 +108,7 @@ def _weigh(table: Floats, clusters: int, exponent: float, power: float, scratch:
         factor = v.divide(one, v.multiply(total, total))
     else:
         factor = _exp2(v.multiply(_log2(total), v.doubles(-exponent)))
-    factor = v.multiply(factor, v.load(scratch.weights, 0))
+    factor = v.multiply(factor, v.load(scratch.weights, slot * DOUBLES))
     # A weight times its squared distance is pull * ratio * squared = pull * least.
     spread_factor = v.multiply(factor, least)
     for at in cells:
@@ -171,10 +166,10 @@ def weighted_sums(
 ) -> None:
     """Add the tiles' columns to `sums`, and squared distances to the spreads, weighted by U^m."""
     for start in range(0, len(X), STRIP * DOUBLES):
-        slots = min(STRIP, (len(X) - start + DOUBLES - 1) // DOUBLES)
+        slots = _load_strip(X, weights, origin, scratch, start)
         for slot in range(slots):
-            _measure(X, weights, origin, centres, scratch, start + slot * DOUBLES, slot)
-            _weigh(scratch.tables[slot], clusters, exponent, power, scratch)
+            _measure(scratch.tiles[slot], centres, scratch.tables[slot])
+            _weigh(slot, clusters, exponent, power, scratch)
         _add_products(scratch, slots, sums)
 
 
@@ -195,8 +190,11 @@ def try_seeds(
     line ends in room for a tile."""
     table = scratch.tables[0]
     for first in range(0, len(X), DOUBLES):
-        _measure(X, weights, origin, seeds, scratch, first, 0)
-        counts = v.load(scratch.weights, 0)
+        slot = first // DOUBLES % STRIP
+        if not slot:
+            _load_strip(X, weights, origin, scratch, first)
+        _measure(scratch.tiles[slot], seeds, table)
+        counts = v.load(scratch.weights, slot * DOUBLES)
         for line in range(len(nearest)):
             place = line * nearest.shape[1] + offset + first
             so_far = v.load(nearest, place)

@@ -24,7 +24,10 @@ def pull_power(exponent: float) -> float:
 
 def pulls(ratio: Floats, exponent: float, out: Floats | None = None) -> Floats:
     """Memberships before they are scaled to sum to 1."""
-    power = pull_power(exponent)
+    return powered(ratio, pull_power(exponent), out)
+
+
+def powered(ratio: Floats, power: float, out: Floats | None = None) -> Floats:
     if power == 1:
         return ratio
     if power == 2:

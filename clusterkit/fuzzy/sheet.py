@@ -10,7 +10,7 @@ import numpy as np
 from clusterkit import compiled, products
 from clusterkit.arrays import Floats, aligned_zeros, read_only, round_up
 from clusterkit.events import ignore
-from clusterkit.fuzzy.memberships import Prototypes, pull_power, pulls, ratios
+from clusterkit.fuzzy.memberships import Prototypes, powered, pull_power, pulls, ratios
 from clusterkit.rows.base import Span
 from clusterkit.stream import Stream
 
@@ -90,7 +90,7 @@ class Sheet:
         draw = self._drawer(source)
 
         def of_chunk(part: slice) -> Floats:
-            weights = self.span.weighted(draw(part.stop - part.start) ** exponent, part)
+            weights = self.span.weighted(powered(draw(part.stop - part.start), exponent), part)
             return np.asarray(weights @ products.lift(self.span.X[part], self.origin).T)
 
         return self.per_block(of_chunk)
@@ -106,7 +106,7 @@ class Sheet:
             ratio = ratios(squared, least)
             pull = pulls(ratio, exponent)
             # U^m = pull^m / sum^m, and pull^m = pull * ratio, which saves a second power.
-            factors = (1 / pull.sum(axis=0)) ** exponent
+            factors = powered(1 / pull.sum(axis=0), exponent)
             weights = np.multiply(pull, ratio, out=ratio)
             weights *= self.span.weighted(factors, part)
             sums = weights @ lifted.T
@@ -182,8 +182,8 @@ class CompiledSheet(Sheet):
             zeros(kernels.STRIP, len(padded) + 1, width),
             zeros(len(padded), width),
             zeros(len(padded), width),
-            zeros(width),
-            np.zeros(2 * width, np.int64),
+            zeros(kernels.STRIP * width),
+            np.arange((kernels.STRIP + 1) * width),
         )
         scratch.tiles[:, p] = 1
         return kernels, padded, scratch

@@ -29,8 +29,9 @@ _LEAST_GAIN = 1e-11
 # Swaps are cut down to about this many differences, which take a second or two.
 _SWAP_BUDGET = 5e9
 # At each stage, the loss that a swap may bring and still be kept, as a share of a cluster's cost.
-_HEATS = np.geomspace(0.06, 0.008, 12).tolist()
+_HEATS = np.geomspace(0.04, 0.002, 12).tolist()
 _SHIFT_SHARE = 0.3
+_EARLY_STAGES, _MOST_ROUNDS = 2, 3
 
 
 def refine(mover: Mover, centres: Floats, stream: Stream, listen: Listener) -> batch.Descent:
@@ -151,16 +152,18 @@ def _swap(mover: Mover, tries: int, stream: Stream, listen: Listener) -> None:
     anneal = compiled.load("swaps", listen).anneal
     mover.descend(batch.Descent(), SAFETY_ITERATIONS, ignore)
     best, best_labels = partition.total(), partition.labels()
-    for stage, heat in enumerate(_HEATS):
+    factor, stages = partition.distance.factor(p), len(_HEATS)
+    for stage, heat in enumerate(_HEATS * _MOST_ROUNDS):
         total = partition.total()
-        if not total or activity.tally[2] * (p + 4) > 2 * _SWAP_BUDGET:
+        if stage == stages or not total or activity.tally[2] * (p + 4) > 2 * _SWAP_BUDGET:
             break
-        listen(Progress("Refining", stage, len(_HEATS)))
+        listen(Progress("Refining", stage, stages))
         clusters = mover.clusters(loops)
         plan = _plan(partition, clusters, tries, heat, stream)
-        lowest = total - anneal(mover.points, clusters, activity, plan) * partition.distance.factor(
-            p
-        )
+        lowest = total - factor * anneal(mover.points, clusters, activity, plan)
+        # A gain after a round's first stages shows a rugged problem, which gets another round.
+        if lowest < best * (1 - 1e-9) and stages - stage <= len(_HEATS) - _EARLY_STAGES:
+            stages += len(_HEATS)
         if lowest < best:
             best, best_labels = lowest, plan.best_labels
         mover.adopt(clusters.labels)
