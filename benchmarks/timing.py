@@ -12,6 +12,7 @@ from typing import Any
 import psutil
 
 CLUSTERKIT = str(Path(sys.executable).with_name("clusterkit"))
+_QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 # A peer's idle threads spin for a moment after its call, which would slow whoever goes next.
 _SETTLE_SECONDS = 0.15
 
@@ -29,8 +30,7 @@ def timed(call: Callable[[], Any], budget: float = 1.5) -> tuple[float, Any]:
 
 def process_seconds(*command: Any, budget: float = 3, **environment: str) -> float:
     def call() -> None:
-        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-        subprocess.run(list(map(str, command)), check=True, env=installed() | environment, **quiet)
+        subprocess.run(list(map(str, command)), check=True, env=installed() | environment, **_QUIET)
 
     return timed(call, budget)[0]
 
@@ -43,7 +43,7 @@ def installed() -> dict[str, str]:
 def watched(*command: Any) -> tuple[float, float]:
     """A process's seconds, and its peak of anonymous memory in MB, sampled every 5 ms."""
     started, peak = time.perf_counter(), 0
-    process = psutil.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, env=installed())
+    process = psutil.Popen(list(map(str, command)), env=installed(), **_QUIET)
     while process.poll() is None:
         memory = process.memory_info()
         peak = max(peak, memory.rss - getattr(memory, "shared", 0))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from clusterkit import limits, survey
-from clusterkit.arrays import Floats, Ints
+from clusterkit.arrays import Floats, Ints, chunks
 from clusterkit.dataset import scaled
 from clusterkit.errors import DataError, DataWarning, OptionError
 from clusterkit.events import ignore
@@ -71,11 +71,7 @@ class Model:
     def assign(self, X: Any, *, threads: int | None = None) -> Any:
         """Each new row's cluster, from 1, for either method."""
         rows, found = self._checked(X, threads)
-        return (
-            self.nearest(rows, found)
-            if self.exponent is None
-            else rows.tabulate(self.strongest, self.k)
-        )
+        return self.nearest(rows, found) if self.exponent is None else rows.tabulate(self.strongest)
 
     def _checked(self, X: Any, threads: int | None) -> tuple[Rows, Extent]:
         rows = as_input(X, threads=threads, exact=tuple(self.columns)).rows
@@ -142,7 +138,8 @@ class Model:
         return self.prototypes.memberships(self.scaling.apply(X), self.exponent).T
 
     def strongest(self, X: Floats) -> Ints:
-        return self.labels_from(self.memberships(X))
+        parts = chunks(len(X), self.k)
+        return np.concatenate([self.labels_from(self.memberships(X[part])) for part in parts])
 
     def labels_from(self, memberships: Floats) -> Ints:
         """The cluster of each row's highest membership; 0 if that is too low or missing."""

@@ -118,7 +118,7 @@ class FcmResult(Result):
     @cached_property
     def IDX(self) -> Any:
         """The cluster of each row's highest membership, from 1."""
-        return self.rows.tabulate(self.model.strongest, self.model.k)
+        return self.rows.tabulate(self.model.strongest)
 
     def __repr__(self) -> str:
         return (

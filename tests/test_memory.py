@@ -115,3 +115,14 @@ def test_sizes():
         2e9,
         7,
     ]
+
+
+def test_fcms_labels_are_written_without_a_table_of_memberships(cli):
+    np.save("in.npy", oracle.blobs(0, 100_000, 2, 9))
+    arguments = "fcm", "in.npy", "-c", 200, "--start", "random", "--max-iter", 1, "--emit", "idx"
+    cli(*arguments)
+    tracemalloc.start()
+    assert cli(*arguments).stdout.count("\n") == 100_001
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 100_000 * 200 * 8 / 5

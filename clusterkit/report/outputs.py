@@ -36,9 +36,10 @@ def row_columns(what: str, model: Model, X: Floats, labels: Ints | None) -> Colu
         return numbered("distance", model.distances(X))
     if labels is not None and model.method == "kmeans":
         return {"cluster": labels}
+    if what == "idx":
+        return {"cluster": model.strongest(X)}
     U = model.memberships(X)
-    cluster = {} if what == "U" else {"cluster": model.labels_from(U)}
-    return cluster if what == "idx" else cluster | numbered("membership", U)
+    return ({} if what == "U" else {"cluster": model.labels_from(U)}) | numbered("membership", U)
 
 
 def row_results(
