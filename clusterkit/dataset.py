@@ -107,10 +107,10 @@ def scaled(raw: Rows, found: Extent, scaling: Scaling) -> Dataset:
     must_skip = scaling.standardize_rows or (bool(found.incomplete) and scaling.fill is None)
     if not (must_skip or scaling.changes_rows):
         return Dataset(raw, found, scaling, raw, found)
-    # A copy, since Dask may run this again after the frame has been chosen.
     keep = partial(
         _usable_rows, Scaling(fill=scaling.fill, standardize_rows=scaling.standardize_rows)
     )
+    # A copy, since Dask may run this again after the frame has been chosen.
     rows = raw.rewritten(replace(scaling).apply, keep if must_skip else None)
     return Dataset(raw, found, scaling, rows, survey.extent(rows) if rows.n else found)
 
@@ -118,9 +118,8 @@ def scaled(raw: Rows, found: Extent, scaling: Scaling) -> Dataset:
 def _usable_rows(scaling: Scaling, span: Span) -> Flags:
     is_usable = np.ones(len(span.X), bool)
     for part in span.chunks(span.X.shape[1]):
-        is_usable[part][
-            np.flatnonzero(np.isnan(scaling.apply(span.X[part]))) // span.X.shape[1]
-        ] = False
+        gaps = np.flatnonzero(np.isnan(scaling.apply(span.X[part])))
+        is_usable[part.start + gaps // span.X.shape[1]] = False
     return is_usable
 
 

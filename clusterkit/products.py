@@ -11,7 +11,7 @@ from clusterkit.distances import SQEUCLIDEAN, Distance, Geometry
 # A distance below this share of the row's squared length has lost five digits and is recomputed.
 _CANCELLED = 1e-5
 _WIDE = 32
-_WORTH_A_PRODUCT = 1 << 17
+_WORTH_A_PRODUCT = 1 << 16
 
 
 def middle(points: Floats) -> Floats:

@@ -1,7 +1,6 @@
 """MATLAB's random stream: `rng(seed)` followed by calls of `rand`."""
 
 import os
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -19,11 +18,17 @@ class Stream:
 
     def __init__(self, seed: int) -> None:
         self.seed = seed
+        self._made: np.random.RandomState | None = None
+        self._skipped = 0
 
-    @cached_property
+    @property
     def _twister(self) -> "np.random.RandomState":
-        """Made on first use, since a fit from given centres draws nothing."""
-        return np.random.RandomState(self.seed or _FRESH_START)
+        """Made, and moved past skipped draws, only when needed, which is often never."""
+        self._made = self._made or np.random.RandomState(self.seed or _FRESH_START)
+        for part in chunks(self._skipped, 1):
+            self._made.random_sample(part.stop - part.start)
+        self._skipped = 0
+        return self._made
 
     def __repr__(self) -> str:
         return f"rng({self.seed})"
@@ -35,8 +40,7 @@ class Stream:
         return self._twister.random_sample((columns, rows)).T
 
     def skip(self, draws: int) -> None:
-        for part in chunks(draws, 1):
-            self._twister.random_sample(part.stop - part.start)
+        self._skipped += draws
 
     def position(self) -> Any:
         """A bookmark from which `resumed` draws the same numbers, in any process."""

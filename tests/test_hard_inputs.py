@@ -242,6 +242,7 @@ def test_a_run_that_rounding_sends_in_circles_stops():
     X[::2] += 1.7e15
     with pytest.warns(ck.ConvergenceWarning, match="back and forth"):
         assert ck.kmeans(X, 6).iterations < 200
+    assert ck.kmeans(X, 6, refine=True).total <= ck.kmeans(X, 6).total
 
 
 def test_what_would_overflow_is_refused():

@@ -76,6 +76,8 @@ class Fitter:
 
     def fit(self, start: str | Floats | None, replicates: int) -> FuzzyFit:
         """`start` is None for MATLAB's with the remedy, a rule's name, or (replicates, c, p)."""
+        if start is None:
+            self._spare_stream = self.stream.aside()
         runs = [
             self._run(self._source(start, number), self.exponent, replicates)
             for number in range(replicates)
@@ -138,7 +140,7 @@ class Fitter:
     def _spare_start(self) -> tuple[float, Prototypes]:
         """The best of a few `plus` starts and its rank, drawn without touching MATLAB's stream."""
         ranked = []
-        for start in seeding.plus(self.passes, _SPARE_STARTS, self.stream.aside(), self.listen):
+        for start in seeding.plus(self.passes, _SPARE_STARTS, self._spare_stream, self.listen):
             moments = self.passes.moments(start, self.exponent, outer=False)[1]
             ranked.append((Objective.of(moments.second, moments.log_scale).log, start))
         return min(ranked, key=lambda pair: pair[0])

@@ -35,7 +35,6 @@ class HardFit:
     numbers: Crew[Ints]  # each row's cluster, from 1
     centres: Floats
     costs: Floats
-    masses: Floats
     chosen: int
     converged: bool
     replicates: list[Replicate]
@@ -72,9 +71,7 @@ def fit(
         costs = np.where(partition.masses > 0, partition.costs(), 0.0)
         if best is None or costs.sum() < best.total:
             numbers = partition.members.spawn(Assignment.numbered)
-            best = HardFit(
-                numbers, partition.centres, costs, partition.masses, chosen, converged, runs
-            )
+            best = HardFit(numbers, partition.centres, costs, chosen, converged, runs)
         return float(data.scaling.distances_out(costs.sum()))
 
     for number in range(1, replicates + 1):
@@ -113,15 +110,10 @@ def fit(
         from clusterkit.hard.refine import refine
 
         before = runs[best.chosen - 1].total
-        after = keep_if_best(
-            best.chosen, refine(mover, best.centres, stream.aside(), listen).converged
-        )
-        found = (
-            f"lowered the total from {before:g} to {after:g}"
-            if after < before
-            else "found no lower total"
-        )
-        listen(Note(f"Refining {found}."))
+        descent = refine(mover, best.centres, stream.aside(), listen)
+        after = keep_if_best(best.chosen, descent.converged)
+        gain = f"Refining lowered the total from {before:g} to {after:g}."
+        listen(Note(gain if after < before else "Refining found no lower total."))
     listen(RunChosen(best.chosen, float(data.scaling.distances_out(best.total))))
     return best
 

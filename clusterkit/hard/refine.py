@@ -1,9 +1,9 @@
 """The search past a local minimum.
 
-First it breathes (after Fritzke's breathing k-means): add centres to the costliest clusters, then
-take out the least useful. That mends gross faults at any size, at the batch loop's speed. Then it
-swaps: move a centre onto a costly row and descend by single-row moves, at first keeping slight
-losses too (annealing). That finds the last per cent, on data small enough to afford many tries.
+It swaps: move a centre onto a costly row and descend by single-row moves, at first keeping slight
+losses too (annealing). Where the data is too large for many such tries, it first breathes (after
+Fritzke's breathing k-means): add centres to the costliest clusters, then take out the least useful.
+That mends gross faults at any size, at the batch loop's speed.
 """
 
 import copy

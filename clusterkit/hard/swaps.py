@@ -21,6 +21,8 @@ from clusterkit.hard.moves import (
 
 # Gains dwindle from sweep to sweep, so a swap that is this many sweeps' gain behind is given up.
 _HOPE = 3.0
+# Rounding in the centres can feign gains for ever, and compiled code cannot be interrupted.
+_MOST_SWEEPS = 200
 
 
 class Plan(NamedTuple):
@@ -76,7 +78,9 @@ def anneal(points: Points, clusters: Clusters, activity: Activity, plan: Plan) -
         begin_sweep(activity, 2)
         gain = _relocate(points, clusters, activity, plan.swaps[trial, 0], plan.swaps[trial, 1])
         needed, step = -plan.allowances[trial], math.inf
-        while step > plan.least_gain and gain + _HOPE * step > needed:
+        for _ in range(_MOST_SWEEPS):
+            if not (step > plan.least_gain and gain + _HOPE * step > needed):
+                break
             step = sweep(points, clusters, activity)
             gain += step
         if gain > needed:

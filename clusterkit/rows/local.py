@@ -168,8 +168,9 @@ class LocalRows(Rows):
 
     def tabulate(self, function: Callable[[Floats], NDArray[Any]], width: int = 1) -> Any:
         sample = function(self.X[:1])
-        table = self.workspace.empty((self.n, *sample.shape[1:]), sample.dtype)
-        step = max(16, (1 << 18) // max(self.p, width))
+        # Column by column, as distances and memberships are worked out, and as MATLAB holds them.
+        table = self.workspace.empty((*sample.shape[1:], self.n), sample.dtype).T
+        step = max(16, (1 << 17) // max(self.p, width))
 
         def fill(part: slice) -> None:
             table[part] = function(self.X[part])
