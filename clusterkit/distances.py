@@ -63,17 +63,16 @@ class Distance:
             return self._between(anchors, X).T
         columns = np.ascontiguousarray(X.T)
         gaps = np.subtract(columns[:, None, :], anchors.T[:, :, None], order="C")
-        fold = np.abs if self.geometry is Geometry.ABSOLUTE else np.square
-        return self._scaled(np.add.reduce(fold(gaps, out=gaps), axis=0), X.shape[1])
+        return self._scaled(np.add.reduce(self._folded(gaps), axis=0), X.shape[1])
 
     def paired(self, X: Floats, anchors: Floats) -> Floats:
         """The distance from each row to the anchor in the same place, or to a single anchor."""
-        return self._scaled(self.lengths(X - anchors), X.shape[1])
+        return self._scaled(row_sums(self._folded(X - anchors)), X.shape[1])
 
-    def lengths(self, gaps: Floats) -> Floats:
-        """Each row's sum of squared or absolute values. `gaps` is overwritten."""
-        fold = np.abs if self.geometry is Geometry.ABSOLUTE else np.square
-        return row_sums(fold(gaps, out=gaps))
+    def _folded(self, gaps: Floats) -> Floats:
+        """Squared or absolute values, in place."""
+        (np.abs if self.geometry is Geometry.ABSOLUTE else np.square)(gaps, out=gaps)
+        return gaps
 
     def _scaled(self, sums: Floats, columns: int) -> Floats:
         factor = self.factor(columns)

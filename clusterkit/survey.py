@@ -154,8 +154,7 @@ def _span_moments(span: Span, rewrite: Rewrite, whole_rows: bool) -> list[Moment
         root = np.sqrt(np.vecdot(np.square(columns, out=columns), weights)) * unit
         return Moments(count, mass, pivot + offset * unit, root)
 
-    width = span.X.shape[1]
-    return [reduce(Moments.__add__, map(of_chunk, span.chunks(width, b))) for b in span.blocks()]
+    return span.block_sums(of_chunk, span.X.shape[1])
 
 
 def distinct_rows(rows: Rows, enough: int, decimals: int | None = None) -> int:

@@ -39,7 +39,7 @@ def command(**given: Any) -> None:
     from clusterkit.cli.job import Job
     from clusterkit.cli.plotting import FitPlot
     from clusterkit.evaluate.comparison import compare
-    from clusterkit.report.outputs import comparison_table, write_table
+    from clusterkit.report.outputs import comparison_table
     from clusterkit.report.plots import plot_comparison
     from clusterkit.report.summary import comparison_report
 
@@ -56,8 +56,4 @@ def command(**given: Any) -> None:
         job.console.report(comparison_report(contests, given["truth"], features.truth_names))
         if plot:
             plot_comparison(plot.file, contests, plot.columns)
-        if job.is_report_only:
-            job.explain_missing_rows("this table as CSV")
-            return
-        with destination.open() as sink:
-            write_table(comparison_table(contests), sink, job.header)
+        job.write_summary(comparison_table(contests), destination)

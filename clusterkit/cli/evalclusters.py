@@ -39,7 +39,7 @@ def command(**given: Any) -> None:
     from clusterkit.cli.job import Job
     from clusterkit.evaluate.counts import evalclusters
     from clusterkit.report.figures import PlotFile
-    from clusterkit.report.outputs import evaluation_table, write_table
+    from clusterkit.report.outputs import evaluation_table
     from clusterkit.report.summary import evaluation_report
 
     counts = None if given["k"] is None else options.cluster_counts(given["k"], "-k")
@@ -58,8 +58,4 @@ def command(**given: Any) -> None:
             from clusterkit.report.plots import plot_evaluation
 
             plot_evaluation(plot, evaluation)
-        if job.is_report_only:
-            job.explain_missing_rows("this table as CSV")
-            return
-        with destination.open() as sink:
-            write_table(evaluation_table(evaluation), sink, job.header)
+        job.write_summary(evaluation_table(evaluation), destination)

@@ -16,9 +16,11 @@ from clusterkit.events import Progress
 from clusterkit.inputs import Input, local_input
 from clusterkit.memory import Workspace
 from clusterkit.report import summary
+from clusterkit.report.outputs import write_table
 from clusterkit.stream import rng
 from clusterkit.tables import (
     ColumnRequest,
+    Columns,
     Destination,
     Features,
     ReadOptions,
@@ -85,14 +87,13 @@ class Job:
             raise OptionError(f"--emit json cannot go into a {destination.suffix} file")
         return destination
 
+    @property
+    def preparing(self) -> Flags:
+        return {field.name: self.flags[field.name] for field in fields(options.PrepareOptions)}
+
     def shared_keywords(self) -> Flags:
         """The flags that every fitting function takes."""
-        names = ("standardize", "standardize_rows", "missing")
-        return {
-            **{name: self.flags[name] for name in names},
-            "seed": self.stream,
-            "display": self.console,
-        }
+        return {**self.preparing, "seed": self.stream, "display": self.console}
 
     def introduce(self, name: str, rows: int, features: Features) -> None:
         self.console.report(
@@ -118,6 +119,14 @@ class Job:
             self.introduce(table.name, source.rows.n, features)
             with located(table.locate, features.names):
                 yield table, features, source
+
+    def write_summary(self, columns: Columns, destination: Destination) -> None:
+        """The table of `evalclusters` or `compare`, unless the report on a terminal shows it."""
+        if self.is_report_only:
+            self.explain_missing_rows("this table as CSV")
+            return
+        with destination.open() as sink:
+            write_table(columns, sink, self.header)
 
     def explain_missing_rows(self, what: str) -> None:
         self.console.write(f"\nTo get {what}, add -o FILE or pipe the output.")

@@ -15,6 +15,7 @@ from clusterkit.tables.columns import Finder
 class FitPlot:
     def __init__(self, job: Job) -> None:
         self.flags, self.kind = job.flags, job.flags.get("plot_kind") or "clusters"
+        self.preparing = job.preparing
         self.file = PlotFile(job.flags["plot"])
         self.columns: list[int] = []
         self._recorder = plots.PathRecorder()
@@ -49,8 +50,5 @@ class FitPlot:
                 distance = (
                     result.model.distance if result.model.distance in DISTANCES else DISTANCES[0]
                 )
-                names = ("standardize", "standardize_rows", "missing")
-                values = silhouette(
-                    source, result.IDX, distance, **{name: self.flags[name] for name in names}
-                )
+                values = silhouette(source, result.IDX, distance, **self.preparing)
             plots.plot_silhouettes(self.file, result, values)

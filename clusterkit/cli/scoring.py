@@ -11,9 +11,9 @@ from clusterkit.errors import DataError, DataWarning
 from clusterkit.inputs import local_input
 from clusterkit.memory import Workspace
 from clusterkit.model import Model
-from clusterkit.report.outputs import Columns, row_columns
+from clusterkit.report.outputs import row_columns
 from clusterkit.survey import Extent
-from clusterkit.tables import ColumnRequest, Destination, Table, stream_rows
+from clusterkit.tables import ColumnRequest, Columns, Destination, Table, stream_rows
 
 
 @dataclass

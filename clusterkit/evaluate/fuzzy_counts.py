@@ -39,8 +39,7 @@ def _sums(span: Span, prototypes: Prototypes, exponent: float) -> list[Floats]:
         terms = (U, U**exponent * squared, U * U, -U * np.log(np.maximum(U, 1e-300)))
         return np.array([span.weighted(term, part).sum() for term in terms])
 
-    width = max(prototypes.centres.shape)
-    return [sum(map(of_chunk, span.chunks(width, block)), np.zeros(4)) for block in span.blocks()]
+    return span.block_sums(of_chunk, max(prototypes.centres.shape))
 
 
 def fit_each(

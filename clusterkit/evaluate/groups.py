@@ -1,7 +1,7 @@
 """Rows with labels, and the Euclidean summaries that several criteria share."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -29,10 +29,7 @@ class Groups:
             return sums_by(cells.ravel(), values.ravel(), width * self.k)
 
         def of_span(span: Span) -> list[Floats]:
-            zeros, p = np.zeros(width * self.k), span.X.shape[1]
-            return [
-                sum((of_chunk(span, c) for c in span.chunks(p, b)), zeros) for b in span.blocks()
-            ]
+            return span.block_sums(partial(of_chunk, span), span.X.shape[1])
 
         sums = np.sum(self.data.rows.spans.per_block(of_span), axis=0)
         return np.asarray((sums.reshape(width, self.k) / self.masses).T)

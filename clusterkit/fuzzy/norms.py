@@ -149,5 +149,4 @@ def _scatter(span: Span, mean: Floats, inverse: Floats) -> list[Floats]:
         scores = (span.X[part] - mean) * inverse
         return np.asarray(span.weighted(scores.T, part) @ scores)
 
-    zeros = np.zeros((len(mean), len(mean)))
-    return [sum(map(of_chunk, span.chunks(min(len(mean), 64), b)), zeros) for b in span.blocks()]
+    return span.block_sums(of_chunk, min(len(mean), 64))

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial, reduce
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -13,8 +13,6 @@ from clusterkit.events import ignore
 from clusterkit.fuzzy.memberships import Prototypes, powered, pull_power, pulls, ratios
 from clusterkit.rows.base import Span
 from clusterkit.stream import Stream
-
-Summary = TypeVar("Summary")
 
 
 @dataclass
@@ -64,11 +62,6 @@ class Sheet:
         self._width = max(clusters, span.X.shape[1] // 2)
         self._lifted: dict[int, Floats] = {}
 
-    def per_block(self, of_chunk: Callable[[slice], Summary]) -> list[Summary]:
-        """`of_chunk(rows)`, added up within each block."""
-        chunks = self.span.chunks
-        return [reduce(_add, map(of_chunk, chunks(self._width, b))) for b in self.span.blocks()]
-
     def lifted(self, part: slice) -> Floats:
         """Kept from pass to pass, since this class serves small data only."""
         if part.start not in self._lifted:
@@ -93,7 +86,7 @@ class Sheet:
             weights = self.span.weighted(powered(draw(part.stop - part.start), exponent), part)
             return np.asarray(weights @ products.lift(self.span.X[part], self.origin).T)
 
-        return self.per_block(of_chunk)
+        return self.span.block_sums(of_chunk, self._width)
 
     def centre_sums(self, centres: Floats, exponent: float) -> list[Floats]:
         """Per block, (c, p + 2) sums weighted by U^m: of the rows less the origin, of 1, and of
@@ -113,7 +106,7 @@ class Sheet:
             sums[:, -1] = np.vecdot(weights, squared)
             return sums
 
-        return self.per_block(of_chunk)
+        return self.span.block_sums(of_chunk, self._width)
 
     def try_seeds(self, seeds: Floats, nearest: Floats, keep: bool) -> list[Floats]:
         """Per block, the total that each of `seeds` (lines, each, p) would leave of its line of
@@ -127,7 +120,7 @@ class Sheet:
                 nearest[:, part] = left[:, 0]
             return np.asarray(self.span.weighted(left, part).sum(axis=2))
 
-        return self.per_block(of_chunk)
+        return self.span.block_sums(of_chunk, self._width)
 
     def careful_moments(
         self, source: Source, exponent: float, about: Floats, outer: bool
@@ -157,7 +150,7 @@ class Sheet:
             mass = weights.sum(axis=1)
             return Moments(scale, mass, np.array(first), np.array(second), shares, log_terms)
 
-        return self.per_block(of_chunk)
+        return self.span.block_sums(of_chunk, self._width)
 
     def has_moved(self, old: Prototypes, new: Prototypes, exponent: float, by: float) -> bool:
         """Whether any membership differs by this much. The first one found ends the search."""
@@ -219,7 +212,3 @@ class CompiledSheet(Sheet):
             return np.asarray(scratch.spreads[: lines * each].sum(axis=1).reshape(lines, each))
 
         return list(map(of_block, self.span.blocks()))
-
-
-def _add(first: Any, second: Any) -> Any:
-    return first + second

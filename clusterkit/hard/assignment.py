@@ -110,8 +110,7 @@ class Assignment:
             distances = self.span.weighted(self.own_distances(anchors, part), part)
             return sums_by(self.labels[part], distances, len(anchors))
 
-        width, zeros = anchors.shape[1], np.zeros(len(anchors))
-        return [sum(map(of_chunk, self.span.chunks(width, b)), zeros) for b in self.span.blocks()]
+        return self.span.block_sums(of_chunk, anchors.shape[1])
 
     def farthest(self, anchors: Floats, masses: Floats) -> tuple[float, int]:
         """The distance and position of the row farthest from its centre, among those that

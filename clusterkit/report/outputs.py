@@ -16,13 +16,20 @@ from clusterkit.model import Model
 from clusterkit.model_file import plain
 from clusterkit.results import FcmResult, KMeansResult, Result
 from clusterkit.rows.local import local
-from clusterkit.tables import Destination, Results, Sink, json_items, save_mat, write_columns
+from clusterkit.tables import (
+    Columns,
+    Destination,
+    Results,
+    Sink,
+    json_items,
+    save_mat,
+    write_columns,
+)
 
 if TYPE_CHECKING:
     from clusterkit.evaluate.comparison import Contest
     from clusterkit.evaluate.counts import Evaluation
 
-Columns = dict[str, NDArray[Any]]
 PER_ROW = ("rows", "idx", "D", "U")
 
 

@@ -5,9 +5,11 @@ depend on the data's shape alone. Anything that rounds is summed block by block 
 order, so the number of threads cannot change a result.
 """
 
+import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
@@ -38,6 +40,11 @@ class Span:
         for part in self.blocks() if block is None else [block]:
             for piece in chunks(part.stop - part.start, width):
                 yield slice(part.start + piece.start, part.start + piece.stop)
+
+    def block_sums(self, of_chunk: Callable[[slice], T], width: int) -> list[T]:
+        """For each block, `of_chunk(rows)` added up over its pieces in order."""
+        pieces = (self.chunks(width, block) for block in self.blocks())
+        return [reduce(operator.add, map(of_chunk, parts)) for parts in pieces]
 
     def weighted(self, values: Floats, part: slice | Ints) -> Floats:
         """`values`, whose last axis runs over the rows `part`, times those rows' weights."""

@@ -5,10 +5,18 @@ from clusterkit.tables.destination import Destination, Sink, save_mat
 from clusterkit.tables.opening import frame_features, open_table, read_matrix
 from clusterkit.tables.options import ColumnRequest, ReadOptions, Style
 from clusterkit.tables.table import Features, Table
-from clusterkit.tables.writing import Results, json_items, stream_rows, write_columns, write_rows
+from clusterkit.tables.writing import (
+    Columns,
+    Results,
+    json_items,
+    stream_rows,
+    write_columns,
+    write_rows,
+)
 
 __all__ = [
     "ColumnRequest",
+    "Columns",
     "Destination",
     "Features",
     "ReadOptions",
