@@ -11,7 +11,7 @@ from clusterkit.arrays import Floats, Ints, aligned_zeros
 from clusterkit.dataset import Dataset
 from clusterkit.distances import Distance, Geometry
 from clusterkit.errors import DataError, OptionError, RowError
-from clusterkit.events import Listener, ignore
+from clusterkit.events import Listener
 from clusterkit.rows.base import Crew, Span
 from clusterkit.stream import Stream
 
@@ -67,10 +67,10 @@ class PlusLottery(Lottery):
             self.nearest.fill(np.inf)
             self.owners.fill(0)
         if self.use_kernel:
-            kernels, p = compiled.load("seeding", ignore), X.shape[1]
+            kernels, p = compiled.load("seeding"), X.shape[1]
             formula = distance.factor(p), distance.geometry is Geometry.ABSOLUTE
             scratch = (
-                aligned_zeros(p, kernels.DOUBLES, dtype=np.float64),
+                aligned_zeros(p, kernels.doubles, dtype=np.float64),
                 np.empty(_BUNDLE, np.int64),
             )
             state = np.append(reach, 0.0), self.nearest, self.owners
@@ -114,7 +114,7 @@ def draw(
 def plus(data: Dataset, k: int, stream: Stream, listen: Listener) -> Floats:
     """k-means++: each centre is a row, drawn in proportion to its distance from the others."""
     rows, distance = data.rows, data.distance
-    use_kernel = rows.n > _BUNDLE and compiled.pays(1e-9 * rows.n * k * (rows.p + 4))
+    use_kernel = rows.n > _BUNDLE and compiled.pays("seeding", 1e-9 * rows.n * k * (rows.p + 4))
     if use_kernel:
         compiled.load("seeding", listen)
     lottery = rows.spans.spawn(PlusLottery, distance, use_kernel)

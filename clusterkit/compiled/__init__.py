@@ -1,33 +1,60 @@
 """Numba loops, and the choice of when to load them."""
 
-import importlib
-import sys
+import threading
+from collections.abc import Callable
 from typing import Any
 
-from clusterkit.events import Listener, Note
+from clusterkit.compiled import store
+from clusterkit.events import Listener, Note, ignore
 
-# What importing Numba and loading a cached kernel costs, in the units of callers' estimates.
-_LOAD_SECONDS = 0.15
+# In the units of callers' estimates: what linking stored kernels costs, and the work that
+# justifies compiling them, which is done only once.
+_LOAD_SECONDS, _COMPILE_FROM = 0.025, 0.15
 _seconds_without = 0.0
+_lock = threading.Lock()
 
 
-def pays(seconds: float) -> bool:
-    """Whether to use compiled code for work that would take about `seconds` longer without.
+class Kernels:
+    """One module's kernels, by name. Each takes the arguments that its source declares."""
+
+    def __init__(self, singles: int, functions: dict[str, Callable[..., Any]]) -> None:
+        self.singles, self.doubles = singles, singles // 2  # numbers in a vector
+        vars(self).update(functions)
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        raise AttributeError(name)
+
+
+_loaded: dict[str, Kernels] = {}
+
+
+def pays(module: str, seconds: float) -> bool:
+    """Whether to use a module's kernels for work that would take about `seconds` longer without.
 
     Only for kernels that leave the result as it is. Small jobs never load them. Their time
     adds up, so a long series of them gets it in the end.
     """
     global _seconds_without
+    if module in _loaded:
+        return True
     _seconds_without += seconds
-    return _seconds_without > _LOAD_SECONDS
+    is_worth_loading = bool(_loaded) or _seconds_without > _LOAD_SECONDS
+    return _seconds_without > _COMPILE_FROM or (is_worth_loading and store.may_have(module))
 
 
-def load(name: str, listen: Listener) -> Any:
-    """Import a module of kernels, which compiles them unless Numba's disk cache has them."""
-    path = f"{__name__}.{name}"
-    if path in sys.modules:
-        return importlib.import_module(path)
-    from clusterkit.compiled.jit import on_first_compile
+def load(module: str, listen: Listener = ignore) -> Kernels:
+    """A module's kernels. Numba is imported only if they are not stored yet."""
+    if module not in _loaded:
+        from clusterkit.compiled import host
 
-    with on_first_compile(lambda: listen(Note("Compiling fast loops; later runs reuse them."))):
-        return importlib.import_module(path)
+        with _lock:
+            if module not in _loaded:
+                code = store.read(module, host.NAME)
+                if code is None:
+                    listen(Note("Compiling fast loops; later runs reuse them."))
+                    from clusterkit.compiled.build import build
+
+                    code = build(module)
+                    store.write(module, host.NAME, code)
+                _loaded[module] = Kernels(host.SINGLES, host.link(module, code))
+    return _loaded[module]

@@ -1,31 +1,18 @@
 """FCM's passes over large data, fused: a strip of rows stays in cache from distances to sums."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
-from numba.types import boolean, float64, int64
-
-from clusterkit.arrays import Floats, Ints
+from clusterkit.arrays import Floats
 from clusterkit.compiled import lanes as v
-from clusterkit.compiled.jit import array, helper, kernel, record
+from clusterkit.compiled.jit import helper
 from clusterkit.compiled.lanes import DOUBLES
-from clusterkit.compiled.tiles import ABREAST, fill_tile, measure_abreast
+from clusterkit.compiled.records import ABREAST, STRIP, Matrix, Strip, Vector
+from clusterkit.compiled.tiles import fill_tile, measure_abreast
 
-STRIP = 16  # tiles
 # ln(m) = 2s(1 + s^2/3 + s^4/5...) for s = (m - 1)/(m + 1), and 2^f by Taylor; highest power first.
 _LOG_TERMS = tuple(2 / math.log(2) / (2 * power + 1) for power in range(9, -1, -1))
 _EXP_TERMS = tuple(math.log(2) ** power / math.factorial(power) for power in range(13, -1, -1))
-
-
-class Scratch(NamedTuple):
-    tiles: Floats  # (STRIP, p + 1 made even, DOUBLES); column p holds ones
-    # (STRIP, points padded + 1, DOUBLES) squared distances, then weights. The odd line keeps the
-    # tiles' tables from competing for the same cache sets.
-    tables: Floats
-    pulls: Floats  # (points padded, DOUBLES)
-    spreads: Floats  # (points padded, DOUBLES)
-    weights: Floats  # (STRIP * DOUBLES,) of the rows; 0 past the end of the data
-    places: Ints  # 0, 1, 2... for a strip and one more tile
 
 
 @helper
@@ -58,7 +45,7 @@ def _polynomial(terms: Any, x: Any) -> Any:
 
 
 @helper
-def _load_strip(X: Floats, weights: Floats, origin: Floats, scratch: Scratch, start: int) -> int:
+def _load_strip(X: Floats, weights: Floats, origin: Floats, scratch: Strip, start: int) -> int:
     """Fill the tiles and their weights from row `start` on. Returns the number of tiles."""
     rows, places = X[start : start + STRIP * DOUBLES], scratch.places
     for i in range(STRIP * DOUBLES):
@@ -85,7 +72,7 @@ def _measure(tile: Floats, points: Floats, table: Floats) -> None:
 
 
 @helper
-def _weigh(slot: int, clusters: int, exponent: float, power: float, scratch: Scratch) -> None:
+def _weigh(slot: int, clusters: int, exponent: float, power: float, scratch: Strip) -> None:
     """Turn a tile's squared distances into U^m, as `Sheet` does in NumPy; add up the spreads."""
     table = scratch.tables[slot]
     least, total, one = v.load(table, 0), v.doubles(0), v.doubles(1)
@@ -119,7 +106,7 @@ def _weigh(slot: int, clusters: int, exponent: float, power: float, scratch: Scr
 
 
 @helper
-def _add_products(scratch: Scratch, slots: int, sums: Floats) -> None:
+def _add_products(scratch: Strip, slots: int, sums: Floats) -> None:
     """sums += weights times tiles, for four clusters and two columns at a time."""
     tiles, tables = scratch.tiles, scratch.tables
     for group in range(len(sums) // ABREAST):
@@ -147,22 +134,16 @@ def _both(weight: Any, x: Any, y: Any, a: Any, b: Any) -> Any:
     return v.multiply_add(weight, x, a), v.multiply_add(weight, y, b)
 
 
-_F64, _GRID, _CUBE = array("float64"), array("float64", 2), array("float64", 3)
-_DATA = array("float64", 2, readonly=True), array("float64", readonly=True), _F64, _GRID
-_SCRATCH = record(Scratch, _CUBE, _CUBE, _GRID, _GRID, _F64, array("int64"))
-
-
-@kernel(*_DATA, _SCRATCH, int64, float64, float64, _GRID)
 def weighted_sums(
-    X: Floats,
-    weights: Floats,
-    origin: Floats,
-    centres: Floats,
-    scratch: Scratch,
+    X: Matrix,
+    weights: Vector,
+    origin: Vector,
+    centres: Matrix,
+    scratch: Strip,
     clusters: int,
     exponent: float,
     power: float,
-    sums: Floats,
+    sums: Matrix,
 ) -> None:
     """Add the tiles' columns to `sums`, and squared distances to the spreads, weighted by U^m."""
     for start in range(0, len(X), STRIP * DOUBLES):
@@ -173,14 +154,13 @@ def weighted_sums(
         _add_products(scratch, slots, sums)
 
 
-@kernel(*_DATA, _SCRATCH, _GRID, int64, int64, boolean)
 def try_seeds(
-    X: Floats,
-    weights: Floats,
-    origin: Floats,
-    seeds: Floats,
-    scratch: Scratch,
-    nearest: Floats,
+    X: Matrix,
+    weights: Vector,
+    origin: Vector,
+    seeds: Matrix,
+    scratch: Strip,
+    nearest: Matrix,
     offset: int,
     each: int,
     keep: bool,
@@ -205,3 +185,6 @@ def try_seeds(
                 )
                 if keep:
                     v.store(nearest, place, v.if_less(v.doubles(0), counts, left, so_far))
+
+
+KERNELS = weighted_sums, try_seeds

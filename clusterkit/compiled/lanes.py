@@ -8,12 +8,13 @@ into C-ordered arrays.
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
-SINGLES = 32 if binding.get_host_cpu_features().get("avx512f") else 16
+from clusterkit.compiled.host import SINGLES
+
 DOUBLES = SINGLES // 2
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 

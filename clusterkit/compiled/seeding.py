@@ -1,38 +1,23 @@
 """The pass that k-means++ makes for each new centre."""
 
 import numpy as np
-from numba.types import boolean, float64
 
-from clusterkit.arrays import Floats, Ints
 from clusterkit.compiled import lanes as v
-from clusterkit.compiled.jit import array, kernel
 from clusterkit.compiled.lanes import DOUBLES
+from clusterkit.compiled.records import Labels, Longs, Matrix, Vector
 from clusterkit.compiled.tiles import added, fill_tile, index
 
-_F64 = array("float64")
 
-
-@kernel(
-    array("float64", 2, readonly=True),
-    _F64,
-    _F64,
-    _F64,
-    array("int32"),
-    float64,
-    boolean,
-    array("float64", 2),
-    array("int64"),
-)
 def draw_nearer(
-    X: Floats,
-    centre: Floats,
-    reach: Floats,
-    nearest: Floats,
-    owners: Ints,
+    X: Matrix,
+    centre: Vector,
+    reach: Vector,
+    nearest: Vector,
+    owners: Labels,
     factor: float,
     absolute: bool,
-    tile: Floats,
-    batch: Ints,
+    tile: Matrix,
+    batch: Longs,
 ) -> None:
     """Lower `nearest` where the new centre, whose number is the last in `reach`, is nearer.
 
@@ -55,3 +40,6 @@ def draw_nearer(
                 # Arithmetic, since a branch here would be guessed wrong half the time.
                 owners[i] += (tile[0, lane] < nearest[i]) * (len(reach) - 1 - owners[i])
                 nearest[i] = min(tile[0, lane], nearest[i])
+
+
+KERNELS = (draw_nearer,)

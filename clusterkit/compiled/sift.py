@@ -8,56 +8,21 @@ close to call are marked for the exact step.
 Distances here are plain, not squared, and in screen units: (x - origin) * scale.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from numba.types import boolean, float64
 
 from clusterkit.arrays import Floats, Floats32, Ints
 from clusterkit.compiled import lanes as v
-from clusterkit.compiled.jit import array, helper, kernel, loose_helper, record
-from clusterkit.compiled.lanes import SINGLES
-from clusterkit.compiled.tiles import ABREAST, SHORT_ROW, added, fill_tile, index, measure_abreast
+from clusterkit.compiled.host import SINGLES
+from clusterkit.compiled.jit import helper, loose_helper
+from clusterkit.compiled.records import ABREAST, BATCH, Centres, Members, Scratch, Space
+from clusterkit.compiled.tiles import SHORT_ROW, added, fill_tile, index, measure_abreast
 
-BATCH = 8192
 _ROUNDING = 2.0**-24
 _SHRINK = np.float32(1 - 4 * _ROUNDING)
 _UNDERFLOW = 2.0**-53  # covers squares too small for float32, in any number of columns
 _BEST, _LOWER, _UPPER, _BLUR = range(4)
-
-
-class Members(NamedTuple):
-    weights: Floats  # (n,), or empty
-    labels: Ints  # (n,) k for a row that has no cluster yet
-    leads: Floats32  # (n,)
-    sums: Floats  # (k + 1, limbs, p + 1), see hard/sums.py
-    splitters: Floats  # (limbs,)
-    unit_mass: float
-
-
-class Space(NamedTuple):
-    """The rows and centres themselves, or their sketches (see hard/sketch.py)."""
-
-    X: Floats  # (n, p); empty if there is no sketch
-    origin: Floats
-    narrow: Floats32  # (k, p) in screen units, padded with infinite centres
-    error: float  # of a distance, as a share of the row's length, before any narrowing
-
-
-class Centres(NamedTuple):
-    exact: Floats  # (k, p) NaN for a dropped cluster
-    steps: Floats32  # (k + 1,) what the last move may have taken off a member's lead
-    scale: float
-    absolute: bool
-
-
-class Scratch(NamedTuple):
-    expired: Ints  # (BATCH,) row numbers
-    tile: Floats32  # (p, SINGLES)
-    ranks: Floats32  # (4, SINGLES) nearest centre, bounds on the second and on it, and the blur
-    lanes: Ints  # (SINGLES,)
-    rest: Floats  # (p + 1,)
-    tally: Ints  # rows moved, left unsure, tried by their sketch, and not settled by it
 
 
 @helper
@@ -222,26 +187,6 @@ def _measure(
     return kept
 
 
-_F32, _F64, _I64 = array("float32"), array("float64"), array("int64")
-_GRID32 = array("float32", 2)
-_SPACE = record(Space, array("float64", 2, readonly=True), _F64, _GRID32, float64)
-
-
-@kernel(
-    record(
-        Members,
-        array("float64", readonly=True),
-        array("int32"),
-        _F32,
-        array("float64", 3),
-        _F64,
-        float64,
-    ),
-    _SPACE,
-    _SPACE,
-    record(Centres, array("float64", 2), _F32, float64, boolean),
-    record(Scratch, _I64, _GRID32, _GRID32, _I64, _F64, _I64),
-)
 def sift(rows: Members, full: Space, sketch: Space, centres: Centres, scratch: Scratch) -> None:
     """Bring labels, leads and sums up to date. Rows left unsure get a lead of -inf."""
     for start in range(0, len(full.X), BATCH):
@@ -252,3 +197,6 @@ def sift(rows: Members, full: Space, sketch: Space, centres: Centres, scratch: S
             space = sketch if is_sketch else full
             count = _measure(rows, full.X, space, centres, scratch, count, bool(is_sketch))
             scratch.tally[3] += count
+
+
+KERNELS = (sift,)

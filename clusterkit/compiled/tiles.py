@@ -11,7 +11,6 @@ from clusterkit.arrays import Floats, Ints
 from clusterkit.compiled import lanes as v
 from clusterkit.compiled.jit import helper
 
-ABREAST = 4  # centres measured at once
 # A row of up to this many columns does not repay setting up a loop along it.
 SHORT_ROW = 7
 index: Any = np.uint64

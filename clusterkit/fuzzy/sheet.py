@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from clusterkit import compiled, products
-from clusterkit.arrays import Floats, aligned_zeros, read_only, round_up
-from clusterkit.events import ignore
+from clusterkit.arrays import Floats, aligned_zeros, round_up
+from clusterkit.compiled.records import ABREAST, STRIP, Strip
 from clusterkit.fuzzy.memberships import Prototypes, powered, pull_power, pulls, ratios
 from clusterkit.rows.base import Span
 from clusterkit.stream import Stream
@@ -166,24 +166,24 @@ class CompiledSheet(Sheet):
 
     def _room_for(self, points: Floats) -> tuple[Any, Floats, Any]:
         """The kernels, the points padded for them, and their scratch space."""
-        kernels, (count, p) = compiled.load("fuzzy", ignore), points.shape
-        padded = np.zeros((round_up(count, kernels.ABREAST), p))
+        kernels, (count, p) = compiled.load("fuzzy"), points.shape
+        padded = np.zeros((round_up(count, ABREAST), p))
         padded[:count] = points
-        zeros, width = partial(aligned_zeros, dtype=np.float64), kernels.DOUBLES
-        scratch = kernels.Scratch(
-            zeros(kernels.STRIP, round_up(p + 1, 2), width),
-            zeros(kernels.STRIP, len(padded) + 1, width),
+        zeros, width = partial(aligned_zeros, dtype=np.float64), kernels.doubles
+        scratch = Strip(
+            zeros(STRIP, round_up(p + 1, 2), width),
+            zeros(STRIP, len(padded) + 1, width),
             zeros(len(padded), width),
             zeros(len(padded), width),
-            zeros(kernels.STRIP * width),
-            np.arange((kernels.STRIP + 1) * width),
+            zeros(STRIP * width),
+            np.arange((STRIP + 1) * width),
         )
         scratch.tiles[:, p] = 1
         return kernels, padded, scratch
 
     def _rows(self, block: slice) -> tuple[Floats, Floats]:
         weights = np.empty(0) if self.span.weights is None else self.span.weights[block]
-        return read_only(self.span.X[block]), read_only(weights)
+        return self.span.X[block], weights
 
     def centre_sums(self, centres: Floats, exponent: float) -> list[Floats]:
         (c, p), power = centres.shape, pull_power(exponent)

@@ -147,7 +147,7 @@ def choose_screen(
     else:
         per_row = 8 + 0.4 * k + 0.6 * p + 0.01 * k * p
     # The first pass measures and moves every row, which costs as much as several later ones.
-    if not compiled.pays(1e-9 * n * per_row * (passes + 6)):
+    if not compiled.pays("sift", 1e-9 * n * per_row * (passes + 6)):
         return ArrayScreen
     compiled.load("sift", listen)
     return CompiledScreen

@@ -9,7 +9,8 @@ Costs are sums of squared or absolute differences, without a distance's constant
 import math
 from typing import NamedTuple
 
-from clusterkit.arrays import Floats, Ints
+from clusterkit.arrays import Floats
+from clusterkit.compiled.records import Cube, LabelMatrix, Labels, LongCube, Longs, Matrix, Vector
 from clusterkit.distances import Geometry
 
 SQUARED, SPHERICAL, ABSOLUTE = (int(geometry) for geometry in Geometry)
@@ -18,34 +19,34 @@ _MARGIN = 1 - 1e-12
 
 
 class Points(NamedTuple):
-    X: Floats  # (n, p)
-    weights: Floats  # (n,)
-    order: Ints  # (p, n) each column's rows in ascending order; medians only
-    ranks: Ints  # (p, n) the inverse of `order`
+    X: Matrix  # (n, p)
+    weights: Vector  # (n,)
+    order: LabelMatrix  # (p, n) each column's rows in ascending order; medians only
+    ranks: LabelMatrix  # (p, n) the inverse of `order`
     heaviest: float
     geometry: int
 
 
 class Clusters(NamedTuple):
-    labels: Ints  # (n,)
-    masses: Floats  # (k,)
-    sizes: Ints  # (k,) members that carry weight
+    labels: Labels  # (n,)
+    masses: Vector  # (k,)
+    sizes: Longs  # (k,) members that carry weight
     # (k, 2, p). For means: the mean, and its direction on the sphere. For medians: the least and
     # greatest value that the median can take when one row joins or leaves.
-    marks: Floats
-    lengths: Floats  # (k,) of the mean, on the sphere
-    cursors: Ints  # (k, 2, p) the ranks of the two marks; medians only
-    below: Floats  # (k, 2, p) the members' weight at lower ranks
+    marks: Cube
+    lengths: Vector  # (k,) of the mean, on the sphere
+    cursors: LongCube  # (k, 2, p) the ranks of the two marks; medians only
+    below: Cube  # (k, 2, p) the members' weight at lower ranks
 
 
 class Activity(NamedTuple):
     """A row need only be tried against the clusters that changed since it was last tried."""
 
-    changed_in: Ints  # (k,) the sweep
-    live: Ints  # (k,) clusters that changed in this sweep or the last
+    changed_in: Longs  # (k,) the sweep
+    live: Longs  # (k,) clusters that changed in this sweep or the last
     # (k,) at most the squared gap to any centre worth trying, times that one's discount on joining.
-    clearance: Floats
-    tally: Ints  # this sweep's number, live clusters, distances measured
+    clearance: Vector
+    tally: Longs  # this sweep's number, live clusters, distances measured
 
 
 def _squared(first: Floats, second: Floats) -> float:

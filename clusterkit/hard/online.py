@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from clusterkit import compiled
-from clusterkit.arrays import Ints, read_only
+from clusterkit.arrays import Ints
 from clusterkit.distances import Geometry
 from clusterkit.events import Listener
 from clusterkit.hard import moves
@@ -27,7 +27,7 @@ class Mover:
 
     def loops(self, sweeps: float, listen: Listener) -> Any:
         cells = len(self.span.X) * len(self.partition.centres) * (self.span.X.shape[1] + 4)
-        is_long = compiled.pays(cells * sweeps * _SECONDS_PER_CELL)
+        is_long = compiled.pays("moves", cells * sweeps * _SECONDS_PER_CELL)
         return compiled.load("moves", listen) if is_long else moves
 
     @cached_property
@@ -43,7 +43,7 @@ class Mover:
             order[column] = X[:, column].argsort(kind="stable")
             ranks[column, order[column]] = np.arange(len(X))
         heaviest = float(weights.max())
-        return moves.Points(read_only(X), read_only(weights), order, ranks, heaviest, int(geometry))
+        return moves.Points(X, weights, order, ranks, heaviest, int(geometry))
 
     def clusters(self, loops: Any) -> moves.Clusters:
         partition, points = self.partition, self.points

@@ -13,8 +13,8 @@ import numpy as np
 
 from clusterkit import compiled, products
 from clusterkit.arrays import Floats, Ints, aligned_zeros, chunks, cuts, read_only, round_up
+from clusterkit.compiled import records
 from clusterkit.distances import Geometry
-from clusterkit.events import ignore
 from clusterkit.hard.sketch import Sketch, sketch_for
 
 if TYPE_CHECKING:
@@ -114,10 +114,10 @@ class CompiledScreen(Screen):
 
     def __init__(self, members: "Assignment") -> None:
         super().__init__(members, np.float32)
-        self.kernels = kernels = compiled.load("sift", ignore)
-        p, width = self.span.X.shape[1], kernels.SINGLES
-        self.scratch = kernels.Scratch(
-            np.empty(kernels.BATCH, np.int64),
+        self.kernels = kernels = compiled.load("sift")
+        p, width = self.span.X.shape[1], kernels.singles
+        self.scratch = records.Scratch(
+            np.empty(records.BATCH, np.int64),
             aligned_zeros(p, width),
             aligned_zeros(4, width),
             np.empty(width, np.int64),
@@ -133,7 +133,7 @@ class CompiledScreen(Screen):
         self.scale = math.ldexp(1.0, min(50 - math.frexp(reach)[1], 500))
         weights = read_only(np.empty(0) if self.span.weights is None else self.span.weights)
         grid = members.grid
-        self.rows = self.kernels.Members(
+        self.rows = records.Members(
             weights, members.labels, self.leads, members.sums, grid.splitters, grid.unit_mass
         )
         self.passes = 0
@@ -141,8 +141,8 @@ class CompiledScreen(Screen):
         self._use(None)
 
     def _space(self, X: Floats, origin: Floats, k: int, error: float) -> Any:
-        narrow = np.full((round_up(k, self.kernels.ABREAST), X.shape[1]), np.inf, np.float32)
-        return self.kernels.Space(X, origin, narrow, error)
+        narrow = np.full((round_up(k, records.ABREAST), X.shape[1]), np.inf, np.float32)
+        return records.Space(X, origin, narrow, error)
 
     def _use(self, sketch: Sketch | None) -> None:
         self.sketch = sketch
@@ -162,7 +162,7 @@ class CompiledScreen(Screen):
         if self.sketch:
             self._narrow(self.sketch.of(anchors), self.brief)
         steps = (self.follow(anchors) * self.scale + 1e-30).astype(np.float32)
-        centres = self.kernels.Centres(anchors.copy(), steps, self.scale, self.absolute)
+        centres = records.Centres(anchors.copy(), steps, self.scale, self.absolute)
         self.scratch.tally.fill(0)
         self.kernels.sift(self.rows, self.full, self.brief, centres, self.scratch)
         moved, unsure, sketched, unsettled = self.scratch.tally.tolist()

@@ -6,7 +6,7 @@ Bare loops like those of `moves`, which only ever run compiled (`compiled/swaps.
 import math
 from typing import Any, NamedTuple
 
-from clusterkit.arrays import Floats, Ints
+from clusterkit.compiled.records import Labels, LongMatrix, Vector
 from clusterkit.hard.moves import (
     Activity,
     Clusters,
@@ -26,11 +26,11 @@ _MOST_SWEEPS = 200
 
 
 class Plan(NamedTuple):
-    swaps: Ints  # (trials, 2) a cluster, and the row to move it to
-    allowances: Floats  # (trials,) the loss that each may bring and still be kept
+    swaps: LongMatrix  # (trials, 2) a cluster, and the row to move it to
+    allowances: Vector  # (trials,) the loss that each may bring and still be kept
     least_gain: float
     kept: Clusters  # room for a copy
-    best_labels: Ints
+    best_labels: Labels
 
 
 def _relocate(points: Points, clusters: Clusters, activity: Activity, c: int, seed: int) -> float:

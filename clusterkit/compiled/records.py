@@ -1,0 +1,69 @@
+"""What Python hands to kernels. An array's annotation gives its type and number of axes."""
+
+from typing import Annotated, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clusterkit.arrays import Floats, Floats32, Ints
+
+Vector = Annotated[Floats, "float64", 1]
+Matrix = Annotated[Floats, "float64", 2]
+Cube = Annotated[Floats, "float64", 3]
+Vector32 = Annotated[Floats32, "float32", 1]
+Matrix32 = Annotated[Floats32, "float32", 2]
+Longs = Annotated[Ints, "int64", 1]
+LongMatrix = Annotated[Ints, "int64", 2]
+LongCube = Annotated[Ints, "int64", 3]
+Labels = Annotated[Ints, "int32", 1]
+LabelMatrix = Annotated[Ints, "int32", 2]
+Bytes = Annotated[NDArray[np.uint8], "uint8", 1]
+
+ABREAST = 4  # centres measured at once
+BATCH = 8192  # rows whose leads are checked at once
+STRIP = 16  # tiles that FCM keeps in cache
+
+
+class Members(NamedTuple):
+    weights: Vector  # (n,), or empty
+    labels: Labels  # (n,) k for a row that has no cluster yet
+    leads: Vector32  # (n,)
+    sums: Cube  # (k + 1, limbs, p + 1), see hard/sums.py
+    splitters: Vector  # (limbs,)
+    unit_mass: float
+
+
+class Space(NamedTuple):
+    """The rows and centres themselves, or their sketches (see hard/sketch.py)."""
+
+    X: Matrix  # (n, p); empty if there is no sketch
+    origin: Vector
+    narrow: Matrix32  # (k, p) in screen units, padded with infinite centres
+    error: float  # of a distance, as a share of the row's length, before any narrowing
+
+
+class Centres(NamedTuple):
+    exact: Matrix  # (k, p) NaN for a dropped cluster
+    steps: Vector32  # (k + 1,) what the last move may have taken off a member's lead
+    scale: float
+    absolute: bool
+
+
+class Scratch(NamedTuple):
+    expired: Longs  # (BATCH,) row numbers
+    tile: Matrix32  # (p, SINGLES)
+    ranks: Matrix32  # (4, SINGLES) nearest centre, bounds on the second and on it, and the blur
+    lanes: Longs  # (SINGLES,)
+    rest: Vector  # (p + 1,)
+    tally: Longs  # rows moved, left unsure, tried by their sketch, and not settled by it
+
+
+class Strip(NamedTuple):
+    tiles: Cube  # (STRIP, p + 1 made even, DOUBLES); column p holds ones
+    # (STRIP, points padded + 1, DOUBLES) squared distances, then weights. The odd line keeps the
+    # tiles' tables from competing for the same cache sets.
+    tables: Cube
+    pulls: Matrix  # (points padded, DOUBLES)
+    spreads: Matrix  # (points padded, DOUBLES)
+    weights: Vector  # (STRIP * DOUBLES,) of the rows; 0 past the end of the data
+    places: Longs  # 0, 1, 2... for a strip and one more tile
