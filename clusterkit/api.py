@@ -71,7 +71,7 @@ def kmeans(
         data = prepare(source.rows, DISTANCES[options.distance], preparation)
         fit = hard.fit(data, k, start, replicates, options, stream, listen)
     model = _model(source, data, Prototypes(fit.centres), options.distance)
-    result = KMeansResult(model, source.rows, stream.seed)
+    result = KMeansResult(model, source.rows, data.raw_extent.checksum, stream.seed)
     result.IDX, result.C = data.rows.gather(fit.numbers), model.centres
     result.sumd = data.scaling.distances_out(fit.costs)
     result.objective = float(data.scaling.distances_out(fit.total))
@@ -152,7 +152,7 @@ def fcm(
     model.exponent, model.min_membership = fit.run.exponent, options.min_membership
     if fit.run.prototypes.covariances is not None:
         model.covariances = data.scaling.covariances_out(fit.run.prototypes.covariances)
-    result = FcmResult(model, source.rows, stream.seed)
+    result = FcmResult(model, source.rows, data.raw_extent.checksum, stream.seed)
     result.center, result.covariances = model.centres, model.covariances
     result.obj_fcn, result.exponent = np.array(fit.run.objectives), fit.run.exponent
     result.iterations, result.converged = len(result.obj_fcn), fit.run.converged

@@ -25,10 +25,9 @@ def chunks(rows: int, width: int) -> Iterator[slice]:
     return cuts(rows, max(1, CACHE_CELLS // max(1, width)))
 
 
-def read_only(values: Floats) -> Floats:
-    view = values.view()
-    view.flags.writeable = False
-    return view
+def checksum(values: Floats) -> int:
+    """The sum of the values' bits, which adds up over pieces, modulo 2^64."""
+    return int(values.view(np.uint64).sum())
 
 
 def round_up(count: int, step: int) -> int:

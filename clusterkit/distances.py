@@ -63,13 +63,13 @@ class Distance:
             return self._between(anchors, X).T
         columns = np.ascontiguousarray(X.T)
         gaps = np.subtract(columns[:, None, :], anchors.T[:, :, None], order="C")
-        return self._scaled(np.add.reduce(self._folded(gaps), axis=0), X.shape[1])
+        return self._scaled(np.add.reduce(self.folded(gaps), axis=0), X.shape[1])
 
     def paired(self, X: Floats, anchors: Floats) -> Floats:
         """The distance from each row to the anchor in the same place, or to a single anchor."""
-        return self._scaled(row_sums(self._folded(X - anchors)), X.shape[1])
+        return self._scaled(row_sums(self.folded(X - anchors)), X.shape[1])
 
-    def _folded(self, gaps: Floats) -> Floats:
+    def folded(self, gaps: Floats) -> Floats:
         """Squared or absolute values, in place."""
         (np.abs if self.geometry is Geometry.ABSOLUTE else np.square)(gaps, out=gaps)
         return gaps
@@ -122,7 +122,7 @@ class Cosine(Distance):
         return unit_rows(X, first, "cosine distance is undefined for a row of zeros")
 
     def anchors(self, centres: Floats) -> Floats:
-        lengths = np.sqrt(row_sums(centres * centres))
+        lengths = np.sqrt(np.square(centres).cumsum(axis=1)[:, -1])  # added in order
         if (lengths == 0).any():
             # Rows that cancel have the same total for every direction, so any will do.
             spare = self.prepare(np.eye(1, centres.shape[1]))

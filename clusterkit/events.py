@@ -97,4 +97,6 @@ def ignore(event: Event) -> None:
 
 def without_runs(listen: Listener) -> Listener:
     """For fits that serve another job: pass on progress and notes, but not each iteration."""
+    if listen is ignore:
+        return ignore
     return lambda event: listen(event) if isinstance(event, Progress | Note) else None

@@ -108,7 +108,7 @@ class Model:
         data = scaled(rows, found, self.scaling)
         if not data.rows.n:
             return rows.tabulate(lambda X: np.zeros(len(X), np.int64))
-        anchors = data.distance.anchors(self.prototypes.centres)
+        anchors = np.ascontiguousarray(data.distance.anchors(self.prototypes.centres))
         with one_blas_thread():
             members = assignments(data, SumGrid.absent(), len(anchors), 1, 1, ignore)
             members.map(Assignment.restart, anchors)

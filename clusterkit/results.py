@@ -32,12 +32,12 @@ class Result:
     # Each row's silhouette value, if it was asked for.
     silhouettes: Floats | None = None
 
-    def __init__(self, model: Model, rows: Rows, seed: int) -> None:
+    def __init__(self, model: Model, rows: Rows, checksum: int, seed: int) -> None:
         self.model, self.seed = model, seed
         self.columns = model.columns
         # D and U are worked out later from the caller's array, which the caller may change.
         self._rows = rows.detached()
-        self._fingerprint = self._rows.fingerprint()
+        self._fingerprint = self._rows.fingerprint(checksum)
 
     @property
     def rows(self) -> Rows:

@@ -8,6 +8,7 @@ import numpy as np
 
 from clusterkit import compiled
 from clusterkit.arrays import Floats, Ints, aligned_zeros
+from clusterkit.compiled.records import BATCH
 from clusterkit.dataset import Dataset
 from clusterkit.distances import Distance, Geometry
 from clusterkit.errors import DataError, OptionError, RowError
@@ -71,7 +72,7 @@ class PlusLottery(Lottery):
             formula = distance.factor(p), distance.geometry is Geometry.ABSOLUTE
             scratch = (
                 aligned_zeros(p, kernels.doubles, dtype=np.float64),
-                np.empty(_BUNDLE, np.int64),
+                np.zeros(min(BATCH, len(X)) + 2 * kernels.doubles, np.int64),
             )
             state = np.append(reach, 0.0), self.nearest, self.owners
             kernels.draw_nearer(X, centres[-1], *state, *formula, *scratch)

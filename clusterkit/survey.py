@@ -1,12 +1,14 @@
 """Facts about all the rows, each from one pass: ranges, gaps, moments and distinct rows."""
 
+import math
 import struct
 from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
 
-from clusterkit.arrays import Floats
+from clusterkit import compiled
+from clusterkit.arrays import Floats, checksum
 from clusterkit.errors import RowError
 from clusterkit.rows.base import Rewrite, Rows, Span
 
@@ -23,8 +25,9 @@ class Extent:
     low: Floats  # (p,) missing values aside; NaN for a column that has no value
     high: Floats
     finest: float  # the smallest magnitude above zero
-    incomplete: int  # rows with a missing value
-    first_gap: tuple[int, int] | None  # row and column of the first missing value
+    checksum: int
+    incomplete: int = 0  # rows with a missing value
+    first_gap: tuple[int, int] | None = None  # row and column of the first missing value
     lightest: float = 1.0  # the smallest weight above zero
     heaviest: float = 1.0
 
@@ -33,6 +36,7 @@ class Extent:
             np.fmin(self.low, other.low),
             np.fmax(self.high, other.high),
             min(self.finest, other.finest),
+            self.checksum + other.checksum,
             self.incomplete + other.incomplete,
             self.first_gap or other.first_gap,
             min(self.lightest, other.lightest),
@@ -47,19 +51,47 @@ class Extent:
 def extent(rows: Rows, for_sums: bool = True) -> Extent:
     """Also refuses what no fit can use: an infinite value, or a weight that is not a weight.
 
-    `finest` takes half the time, and is found only `for_sums`.
+    `finest` takes NumPy half the time, and is sure to be found only `for_sums`.
     """
-    return reduce(Extent.__add__, (part for part in rows.spans.map(_span_extent, for_sums) if part))
+    use_kernel = compiled.pays("ranges", 6e-10 * rows.n * rows.p)
+    parts = rows.spans.map(_span_extent, for_sums, use_kernel)
+    return reduce(Extent.__add__, filter(None, parts))
 
 
-def _span_extent(span: Span, for_sums: bool) -> Extent | None:
-    parts = [_chunk_extent(span, part, for_sums) for part in span.chunks(span.X.shape[1] // 2)]
-    return reduce(Extent.__add__, parts) if parts else None
+def _span_extent(span: Span, for_sums: bool, use_kernel: bool) -> Extent | None:
+    if not len(span.X):
+        return None
+    found = _finite_extent(span.X) if use_kernel else None
+    if found is None:
+        pieces = span.chunks(span.X.shape[1] // 2)
+        found = reduce(Extent.__add__, (_chunk_extent(span, part, for_sums) for part in pieces))
+    if span.weights is not None:
+        found.lightest, found.heaviest = np.inf, 0.0
+        for part in span.chunks(1):
+            weights = _checked_weights(span.weights[part], span.first + part.start)
+            found.lightest = min(found.lightest, _finest(weights))
+            found.heaviest = max(found.heaviest, float(weights.max()))
+    return found
+
+
+def _finite_extent(X: Floats) -> Extent | None:
+    """By the kernel; None if a value is missing or infinite."""
+    n, p = X.shape
+    # Short rows are laid side by side, to fill whole vectors.
+    abreast = min(n, 32 if p <= 32 else 1)
+    low, high, bits = X[:abreast].flatten(), X[:abreast].flatten(), np.empty(3, np.uint64)
+    compiled.load("ranges").widen(X.ravel(), low, high, bits)
+    finest, largest, _ = bits.view(np.float64).tolist()
+    if not math.isfinite(largest):
+        return None
+    low, high = np.minimum.reduce(low.reshape(-1, p)), np.maximum.reduce(high.reshape(-1, p))
+    return Extent(low, high, finest or np.inf, int(bits[2]))
 
 
 def _chunk_extent(span: Span, part: slice, for_sums: bool) -> Extent:
     X, first = span.X[part], span.first + part.start
-    found = Extent(down(np.minimum, X), down(np.maximum, X), _finest(X) if for_sums else 0, 0, None)
+    finest = _finest(X) if for_sums else 0
+    found = Extent(down(np.minimum, X), down(np.maximum, X), finest, checksum(X))
     if not np.isfinite(found.largest) or np.isnan(found.low).any():
         if np.isinf(X).any():
             row, column = (int(index) for index in np.argwhere(np.isinf(X))[0])
@@ -69,16 +101,17 @@ def _chunk_extent(span: Span, part: slice, for_sums: bool) -> Extent:
         found.low, found.high = down(np.fmin, X), down(np.fmax, X)
         found.incomplete = 1 + int(np.count_nonzero(np.diff(rows)))
         found.first_gap = first + int(rows[0]), int(columns[0])
-    if span.weights is not None:
-        weights = span.weights[part]
-        is_sound = (weights >= 0) & (weights <= _HEAVIEST)
-        if not is_sound.all():
-            row = int(is_sound.argmin())
-            shown = "missing" if np.isnan(weights[row]) else f"{weights[row]:g}"
-            problem = f"the weight is {shown}; weights must lie from 0 to {_HEAVIEST:g}"
-            raise RowError(problem, first + row)
-        found.lightest, found.heaviest = _finest(weights), float(weights.max())
     return found
+
+
+def _checked_weights(weights: Floats, first: int) -> Floats:
+    is_sound = (weights >= 0) & (weights <= _HEAVIEST)
+    if not is_sound.all():
+        row = int(is_sound.argmin())
+        shown = "missing" if np.isnan(weights[row]) else f"{weights[row]:g}"
+        problem = f"the weight is {shown}; weights must lie from 0 to {_HEAVIEST:g}"
+        raise RowError(problem, first + row)
+    return weights
 
 
 def _finest(values: Floats) -> float:

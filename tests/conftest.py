@@ -41,7 +41,7 @@ def path(request, monkeypatch):
     screen = {"exact": None, "array": screens.ArrayScreen, "compiled": screens.CompiledScreen}
     is_compiled = request.param == "compiled"
     monkeypatch.setattr(assignment, "choose_screen", lambda *_: screen[request.param])
-    monkeypatch.setattr(compiled, "pays", lambda _, seconds: is_compiled or seconds == np.inf)
+    monkeypatch.setattr(compiled, "pays", lambda _, seconds, **__: is_compiled or seconds == np.inf)
     monkeypatch.setattr(loop, "COMPILED_FROM", 0 if is_compiled else np.inf)
     if request.param != "exact":
         monkeypatch.setattr(local, "_LEAST_BLOCK_CELLS", 64)

@@ -52,7 +52,7 @@ def test_screens_change_no_byte_on_larger_awkward_data(kind, distance, monkeypat
 
     def outputs(screen, threads):
         monkeypatch.setattr(assignment, "choose_screen", lambda *_: screen)
-        monkeypatch.setattr(compiled, "pays", lambda *_: screen is screens.CompiledScreen)
+        monkeypatch.setattr(compiled, "pays", lambda *_, **__: screen is screens.CompiledScreen)
         result = ck.kmeans(X, 21, distance=distance, threads=threads)
         return result.iterations, [output.tobytes() for output in result]
 

@@ -10,6 +10,9 @@ from clusterkit.events import Listener, Note, ignore
 # In the units of callers' estimates: what linking stored kernels costs, and the work that
 # justifies compiling them, which is done only once.
 _LOAD_SECONDS, _COMPILE_FROM = 0.025, 0.15
+# These serve the steps around a fit. They are never worth a wait of their own, so they are compiled
+# along with the first module that is.
+_ALONG = ("ranges",)
 _seconds_without = 0.0
 _lock = threading.Lock()
 
@@ -28,7 +31,7 @@ class Kernels:
 _loaded: dict[str, Kernels] = {}
 
 
-def pays(module: str, seconds: float) -> bool:
+def pays(module: str, seconds: float, may_compile: bool = True) -> bool:
     """Whether to use a module's kernels for work that would take about `seconds` longer without.
 
     Only for kernels that leave the result as it is. Small jobs never load them. Their time
@@ -39,22 +42,34 @@ def pays(module: str, seconds: float) -> bool:
         return True
     _seconds_without += seconds
     is_worth_loading = bool(_loaded) or _seconds_without > _LOAD_SECONDS
-    return _seconds_without > _COMPILE_FROM or (is_worth_loading and store.may_have(module))
+    is_worth_compiling = may_compile and module not in _ALONG and _seconds_without > _COMPILE_FROM
+    return is_worth_compiling or (is_worth_loading and store.may_have(module))
 
 
 def load(module: str, listen: Listener = ignore) -> Kernels:
     """A module's kernels. Numba is imported only if they are not stored yet."""
     if module not in _loaded:
-        from clusterkit.compiled import host
-
         with _lock:
-            if module not in _loaded:
-                code = store.read(module, host.NAME)
-                if code is None:
-                    listen(Note("Compiling fast loops; later runs reuse them."))
-                    from clusterkit.compiled.build import build
-
-                    code = build(module)
-                    store.write(module, host.NAME, code)
-                _loaded[module] = Kernels(host.SINGLES, host.link(module, code))
+            if module not in _loaded and not _link_stored(module):
+                listen(Note("Compiling fast loops; later runs reuse them."))
+                _compile(module)
+                for other in _ALONG:
+                    if other not in _loaded and not _link_stored(other):
+                        _compile(other)
     return _loaded[module]
+
+
+def _link_stored(module: str) -> bool:
+    from clusterkit.compiled import host
+
+    if code := store.read(module, host.NAME):
+        _loaded[module] = Kernels(host.SINGLES, host.link(module, code))
+    return code is not None
+
+
+def _compile(module: str) -> None:
+    from clusterkit.compiled import build, host
+
+    code = build.build(module)
+    store.write(module, host.NAME, code)
+    _loaded[module] = Kernels(host.SINGLES, host.link(module, code))

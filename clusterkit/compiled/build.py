@@ -132,7 +132,9 @@ class _Entry:
         self.python("PyBuffer_Release", ir.VoidType(), view)
         array = self.context.make_array(kind)(self.context, builder)
         data = builder.bitcast(data, array.data.type)
-        self.context.populate_array(array, data=data, shape=shape, strides=strides, itemsize=itemsize, meminfo=None)
+        self.context.populate_array(
+            array, data=data, shape=shape, strides=strides, itemsize=itemsize, meminfo=None
+        )
         return array._getvalue()
 
     def finish(self, described: Any, values: list[Any]) -> None:

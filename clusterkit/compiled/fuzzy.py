@@ -47,19 +47,16 @@ def _polynomial(terms: Any, x: Any) -> Any:
 @helper
 def _load_strip(X: Floats, weights: Floats, origin: Floats, scratch: Strip, start: int) -> int:
     """Fill the tiles and their weights from row `start` on. Returns the number of tiles."""
-    rows, places = X[start : start + STRIP * DOUBLES], scratch.places
+    rows = min(STRIP * DOUBLES, len(X) - start)
     for i in range(STRIP * DOUBLES):
-        scratch.weights[i] = i < len(rows)
-    for i in range(len(rows) if weights.size else 0):
+        scratch.weights[i] = i < rows
+    for i in range(rows if weights.size else 0):
         scratch.weights[i] = weights[start + i]
-    slots = (len(rows) + DOUBLES - 1) // DOUBLES
+    for i in range((STRIP + 1) * DOUBLES):
+        scratch.places[i] = min(start + i, len(X) - 1)
+    slots = (rows + DOUBLES - 1) // DOUBLES
     for slot in range(slots):
-        first, after = slot * DOUBLES, (slot + 1) * DOUBLES
-        # The processor foresees the next rows by itself as long as they are short.
-        ahead = places[after : (after + DOUBLES) * (X.shape[1] > 8)]
-        fill_tile(
-            rows, origin, 1.0, scratch.tiles[slot], places[first : min(after, len(rows))], ahead
-        )
+        fill_tile(X, origin, 1.0, scratch.tiles[slot], scratch.places, slot * DOUBLES)
     return slots
 
 

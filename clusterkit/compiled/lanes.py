@@ -6,6 +6,7 @@ into C-ordered arrays.
 """
 
 from collections.abc import Callable
+from itertools import chain
 from typing import Any
 
 from llvmlite import ir
@@ -145,6 +146,51 @@ def _prefetch(context: Any, values: Any, index: Any) -> Any:
     return types.void(values, types.intp), generate
 
 
+def _look_up(context: Any, table: Any, keys: Any, index: Any) -> Any:
+    """table[key] for each of the keys from `index` on."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        lanes = _vector(table.dtype)(ir.Undefined)
+        for lane in range(lanes.type.count):
+            place = builder.add(args[2], _INT64(lane))
+            key = builder.load(_address(context, builder, keys, args[1], place, _INT32))
+            key = builder.zext(key, _INT64)
+            value = builder.load(
+                _address(context, builder, table, args[0], key, lanes.type.element)
+            )
+            lanes = builder.insert_element(lanes, value, _INT32(lane))
+        return lanes
+
+    return _Lanes(table.dtype)(table, keys, types.intp), generate
+
+
+def _not_positive(context: Any, lanes: Any) -> Any:
+    """A whole number with a bit set for each such lane, the first lane's lowest."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        flags = builder.fcmp_unordered("<=", args[0], args[0].type(None))
+        return builder.zext(builder.bitcast(flags, ir.IntType(flags.type.count)), _INT64)
+
+    return types.uint64(lanes), generate
+
+
+def _list_bits(context: Any, bits: Any, first: Any, listed: Any, count: Any) -> Any:
+    """Append `first` plus the place of each set bit among the lowest eight to `listed`, which must
+    have room for eight. Returns the new count. A table spares a branch on each bit."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        places = [sorted(range(8), key=lambda bit: not byte >> bit & 1) for byte in range(256)]
+        table = context.insert_const_bytes(builder.module, bytes(chain.from_iterable(places)))
+        byte, eight = builder.and_(args[0], _INT64(255)), ir.VectorType(_INT64, 8)
+        entries = builder.bitcast(table, ir.VectorType(ir.IntType(8), 8).as_pointer())
+        found = builder.zext(builder.load(builder.gep(entries, [byte]), align=1), eight)
+        end = _address(context, builder, listed, args[2], args[3], eight)
+        builder.store(builder.add(found, _spread(builder, args[1], 8)), end, align=8)
+        return builder.add(args[3], builder.ctpop(byte))
+
+    return types.intp(types.uint64, types.intp, listed, types.intp), generate
+
+
 def _filled(dtype: Any) -> Any:
     """A function that puts one number in every lane."""
 
@@ -169,25 +215,29 @@ def _like(context: Any, values: Any, value: Any) -> Any:
 def _turn_square(
     context: Any, X: Any, starts: Any, origin: Any, j: Any, scale: Any, tile: Any, lane: Any
 ) -> Any:
-    """Columns j to j + 7 of eight rows of X, as (x - origin) * scale, into `tile` transposed.
-
-    `starts` holds the rows' indices in X, and they go to eight lanes from `lane` on.
+    """Up to eight columns, from j on, of eight rows of X, as (x - origin) * scale, into `tile`
+    transposed. `starts` holds the rows' indices in X, and they go to eight lanes from `lane` on.
     """
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         lanes = _vector(tile.dtype)
         source, target = ir.VectorType(ir.DoubleType(), 8), ir.VectorType(lanes.element, 8)
+        left = builder.sub(context.make_array(origin)(context, builder, args[2]).nitems, args[3])
+        steps = ir.VectorType(_INT64, 8)(list(range(8)))
+        is_column = builder.icmp_signed("<", steps, _spread(builder, left, 8))
 
         def address(place: int, index: Any, kind: Any) -> Any:
             return _address(context, builder, signature.args[place], args[place], index, kind)
 
-        shift, factor = (
-            builder.load(address(2, args[3], source), align=8),
-            _spread(builder, args[4], 8),
-        )
-        rows = []
+        def columns(place: int, index: Any) -> Any:
+            at = address(place, index, source)
+            return _call(
+                builder, "masked.load.v8f64.p0", source, at, _INT32(8), is_column, source(None)
+            )
+
+        shift, factor, rows = columns(2, args[3]), _spread(builder, args[4], 8), []
         for start in cgutils.unpack_tuple(builder, args[1]):
-            row = builder.load(address(0, builder.add(start, args[3]), source), align=8)
+            row = columns(0, builder.add(start, args[3]))
             rows.append(builder.fptrunc(builder.fmul(builder.fsub(row, shift), factor), target))
         # Three rounds of interleaving the first half with the second transpose eight rows.
         masks = [
@@ -199,7 +249,8 @@ def _turn_square(
             ]
         for step, column in enumerate(rows):
             first = builder.mul(builder.add(args[3], _INT64(step)), _INT64(lanes.count))
-            builder.store(column, address(5, builder.add(first, args[6]), target), align=4)
+            with builder.if_then(builder.icmp_signed("<", _INT64(step), left)):
+                builder.store(column, address(5, builder.add(first, args[6]), target), align=4)
 
     return types.void(X, starts, origin, types.intp, types.float64, tile, types.intp), generate
 
@@ -207,3 +258,4 @@ def _turn_square(
 singles, doubles = _filled(types.float32), _filled(types.float64)
 load, store, prefetch = intrinsic(_load), intrinsic(_store), intrinsic(_prefetch)
 like, turn_square = intrinsic(_like), intrinsic(_turn_square)
+look_up, not_positive, list_bits = map(intrinsic, (_look_up, _not_positive, _list_bits))

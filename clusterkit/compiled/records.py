@@ -17,6 +17,7 @@ LongMatrix = Annotated[Ints, "int64", 2]
 LongCube = Annotated[Ints, "int64", 3]
 Labels = Annotated[Ints, "int32", 1]
 LabelMatrix = Annotated[Ints, "int32", 2]
+Words = Annotated[Ints, "uint64", 1]
 Bytes = Annotated[NDArray[np.uint8], "uint8", 1]
 
 ABREAST = 4  # centres measured at once
@@ -44,13 +45,20 @@ class Space(NamedTuple):
 
 class Centres(NamedTuple):
     exact: Matrix  # (k, p) NaN for a dropped cluster
+    shifts: Vector  # (k,) the length of each one's last move
     steps: Vector32  # (k + 1,) what the last move may have taken off a member's lead
     scale: float
     absolute: bool
 
 
+class Coasting(NamedTuple):
+    most: int  # iterations that the kernel may make on its own
+    spherical: bool
+    anchors: Matrix  # (k, p) room for the next ones
+
+
 class Scratch(NamedTuple):
-    expired: Longs  # (BATCH,) row numbers
+    expired: Longs  # row numbers: a batch, and two tiles more
     tile: Matrix32  # (p, SINGLES)
     ranks: Matrix32  # (4, SINGLES) nearest centre, bounds on the second and on it, and the blur
     lanes: Longs  # (SINGLES,)
@@ -66,4 +74,4 @@ class Strip(NamedTuple):
     pulls: Matrix  # (points padded, DOUBLES)
     spreads: Matrix  # (points padded, DOUBLES)
     weights: Vector  # (STRIP * DOUBLES,) of the rows; 0 past the end of the data
-    places: Longs  # 0, 1, 2... for a strip and one more tile
+    places: Longs  # row numbers for a strip and one more tile

@@ -4,7 +4,7 @@ import numpy as np
 
 from clusterkit.compiled import lanes as v
 from clusterkit.compiled.lanes import DOUBLES
-from clusterkit.compiled.records import Labels, Longs, Matrix, Vector
+from clusterkit.compiled.records import BATCH, Labels, Longs, Matrix, Vector
 from clusterkit.compiled.tiles import added, fill_tile, index
 
 
@@ -23,14 +23,14 @@ def draw_nearer(
 
     A row within `reach` of the centre that owns it cannot gain, by the triangle inequality.
     """
-    for start in range(0, len(X), len(batch)):
+    for start in range(0, len(X), BATCH):
         count = 0
-        for i in range(index(start), index(min(start + len(batch), len(X)))):
+        for i in range(index(start), index(min(start + BATCH, len(X)))):
             batch[index(count)] = i
             count += nearest[i] > reach[np.uint32(owners[i])]
         for first in range(0, count, DOUBLES):
             chosen = batch[first : min(first + DOUBLES, count)]
-            fill_tile(X, centre, 1.0, tile, chosen, batch[first + DOUBLES : count])
+            fill_tile(X, centre, 1.0, tile, batch, first)
             sums = zero = v.doubles(0)
             for j in range(len(tile)):
                 sums = added(v.load(tile, j * DOUBLES), zero, sums, absolute)

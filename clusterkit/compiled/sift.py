@@ -16,9 +16,22 @@ from clusterkit.arrays import Floats, Floats32, Ints
 from clusterkit.compiled import lanes as v
 from clusterkit.compiled.host import SINGLES
 from clusterkit.compiled.jit import helper, loose_helper
-from clusterkit.compiled.records import ABREAST, BATCH, Centres, Members, Scratch, Space
-from clusterkit.compiled.tiles import SHORT_ROW, added, fill_tile, index, measure_abreast
+from clusterkit.compiled.records import (
+    ABREAST,
+    BATCH,
+    Centres,
+    Coasting,
+    Labels,
+    Matrix,
+    Members,
+    Scratch,
+    Space,
+    Vector,
+)
+from clusterkit.compiled.tiles import added, fill_tile, index, measure_abreast
 
+# A row of up to this many columns does not repay setting up a loop along it.
+_SHORT_ROW = 7
 _ROUNDING = 2.0**-24
 _SHRINK = np.float32(1 - 4 * _ROUNDING)
 _UNDERFLOW = 2.0**-53  # covers squares too small for float32, in any number of columns
@@ -27,13 +40,19 @@ _BEST, _LOWER, _UPPER, _BLUR = range(4)
 
 @helper
 def _expire(rows: Members, steps: Floats32, start: int, stop: int, expired: Ints) -> Any:
-    count = index(0)
-    for i in range(index(start), index(stop)):
-        lead = (rows.leads[i] - steps[np.uint32(rows.labels[i])]) * _SHRINK
-        rows.leads[i] = lead
+    """Wear the leads down, and list the rows whose lead has run out."""
+    count, even = 0, stop - (stop - start) % SINGLES
+    for first in range(start, even, SINGLES):
+        leads = v.subtract(v.load(rows.leads, first), v.look_up(steps, rows.labels, first))
+        v.store(rows.leads, first, v.multiply(leads, v.singles(_SHRINK)))
+        bits = v.not_positive(leads)
+        for lane in range(0, SINGLES, 8):
+            count = v.list_bits(bits >> index(lane), first + lane, expired, count)
+    # The few that do not fill a vector are simply measured every time.
+    for i in range(even, stop):
         expired[count] = i
-        count += index(lead <= 0)
-    return np.int64(count)
+        count += 1
+    return count
 
 
 @helper
@@ -45,7 +64,7 @@ def _move(rows: Members, X: Floats, i: int, target: int, rest: Floats) -> None:
     if not limbs:
         return
     weight = rows.weights[row] if rows.weights.size else 1.0
-    if p <= SHORT_ROW:
+    if p <= _SHORT_ROW:
         for j in range(p + index(1)):
             value = weight * (X[row, j] if j < p else rows.unit_mass)
             for limb in range(limbs):
@@ -71,14 +90,20 @@ def _carry(rows: Members, value: float, old: int, new: int, limb: int, j: int) -
 
 
 @loose_helper
+def _sum_of_gaps(X: Floats, i: int, Y: Floats, c: int, absolute: bool) -> float:
+    distance = 0.0
+    for j in range(X.shape[1]):
+        gap = X[i, j] - Y[c, j]
+        distance += abs(gap) if absolute else gap * gap
+    return distance
+
+
+@helper
 def _second_look(X: Floats, i: int, exact: Floats, absolute: bool) -> tuple[int, float]:
     """The nearest centre and its lead in float64, in the data's units."""
     best, near, far = 0, np.inf, np.inf
     for c in range(len(exact)):
-        distance = 0.0
-        for j in range(X.shape[1]):
-            gap = X[i, j] - exact[c, j]
-            distance += abs(gap) if absolute else gap * gap
+        distance = _sum_of_gaps(X, i, exact, c, absolute)
         if distance < near:
             best, near, far = c, distance, near
         elif distance < far:
@@ -159,14 +184,7 @@ def _measure(
     ranks, expired, kept = scratch.ranks, scratch.expired, 0
     for first in range(0, count, SINGLES):
         chosen = expired[first : min(first + SINGLES, count)]
-        fill_tile(
-            space.X,
-            space.origin,
-            centres.scale,
-            scratch.tile,
-            chosen,
-            expired[first + SINGLES : count],
-        )
+        fill_tile(space.X, space.origin, centres.scale, scratch.tile, expired, first)
         _rank_tile(space, centres.absolute, scratch)
         if is_sketch:
             _widen(space, scratch)
@@ -187,16 +205,99 @@ def _measure(
     return kept
 
 
-def sift(rows: Members, full: Space, sketch: Space, centres: Centres, scratch: Scratch) -> None:
-    """Bring labels, leads and sums up to date. Rows left unsure get a lead of -inf."""
-    for start in range(0, len(full.X), BATCH):
-        stop = min(start + BATCH, len(full.X))
-        count = _expire(rows, centres.steps, start, stop, scratch.expired)
-        for is_sketch in range(sketch.X.size > 0, -1, -1):
-            scratch.tally[2] += count * is_sketch
-            space = sketch if is_sketch else full
-            count = _measure(rows, full.X, space, centres, scratch, count, bool(is_sketch))
-            scratch.tally[3] += count
+@helper
+def _follow(centres: Centres, anchors: Floats, full: Space) -> None:
+    """Take up new anchors, and work out what their move may have taken off each cluster's leads:
+    its own shift and the greatest of the others'."""
+    k, steps = len(anchors), centres.steps
+    greatest = second = 0.0
+    for c in range(k):
+        shift = _sum_of_gaps(anchors, c, centres.exact, c, centres.absolute)
+        shift = (shift if centres.absolute else np.sqrt(shift)) + 1e-150
+        centres.shifts[c] = shift
+        if shift > second:  # never for a dropped cluster
+            greatest, second = max(greatest, shift), min(greatest, shift)
+        for j in range(anchors.shape[1]):
+            centres.exact[c, j] = anchors[c, j]
+            narrow = (anchors[c, j] - full.origin[j]) * centres.scale
+            full.narrow[c, j] = narrow if narrow == narrow else np.inf
+    for c in range(k):
+        shift = centres.shifts[c]
+        step = (shift + (second if shift == greatest else greatest)) * (1 + 1e-6)
+        # A dropped cluster may still hold rows of weight 0, whose leads must run out.
+        steps[c] = step * centres.scale + 1e-30 if step == step else np.inf
 
 
-KERNELS = (sift,)
+@helper
+def _recentre(rows: Members, coasting: Coasting, anchors: Floats) -> bool:
+    """`Partition.recentre` for means, digit for digit. False if a cluster is empty."""
+    k, p = anchors.shape
+    for c in range(k):
+        if not _total(rows.sums, c, p) > 0:
+            return False
+    for c in range(k):
+        mass, squares = _total(rows.sums, c, p) / rows.unit_mass, 0.0
+        for j in range(p):
+            anchors[c, j] = mean = _total(rows.sums, c, j) / mass
+            squares += mean * mean
+        if coasting.spherical:
+            if not squares:
+                return False
+            for j in range(p):
+                anchors[c, j] /= np.sqrt(squares)
+    return True
+
+
+@helper
+def _total(sums: Floats, c: int, j: int) -> Any:
+    total = 0.0
+    for limb in range(sums.shape[1] - 1, -1, -1):
+        total += sums[c, limb, j]
+    return total
+
+
+def sift(
+    rows: Members,
+    full: Space,
+    sketch: Space,
+    centres: Centres,
+    scratch: Scratch,
+    anchors: Matrix,
+    coasting: Coasting,
+) -> int:
+    """Bring labels, leads and sums up to date with `anchors`. Rows left unsure get a lead of -inf.
+
+    While nothing needs the caller, coast on: recentre and sift again. Returns how often it did;
+    the tally and `centres.exact` are those of the last pass.
+    """
+    for coasted in range(coasting.most + 1):
+        _follow(centres, anchors, full)
+        for place in range(len(scratch.tally)):
+            scratch.tally[place] = 0
+        for start in range(0, len(full.X), BATCH):
+            stop = min(start + BATCH, len(full.X))
+            count = _expire(rows, centres.steps, start, stop, scratch.expired)
+            for is_sketch in range(sketch.X.size > 0, -1, -1):
+                scratch.tally[2] += count * is_sketch
+                space = sketch if is_sketch else full
+                count = _measure(rows, full.X, space, centres, scratch, count, bool(is_sketch))
+                scratch.tally[3] += count
+        is_plain = coasted < coasting.most and scratch.tally[0] and not scratch.tally[1]
+        anchors = coasting.anchors
+        if not (is_plain and _recentre(rows, coasting, anchors)):
+            break
+    return coasted
+
+
+def add_costs(
+    X: Matrix, weights: Vector, labels: Labels, anchors: Matrix, absolute: bool, costs: Matrix
+) -> None:
+    """`Assignment.costs` for one block, digit for digit."""
+    for i in range(index(len(X))):
+        own, weight = index(labels[i]), weights[i] if weights.size else 1.0
+        for j in range(index(X.shape[1])):
+            gap = X[i, j] - anchors[own, j]
+            costs[own, j] += (abs(gap) if absolute else gap * gap) * weight
+
+
+KERNELS = sift, add_costs

@@ -11,39 +11,29 @@ from clusterkit.arrays import Floats, Ints
 from clusterkit.compiled import lanes as v
 from clusterkit.compiled.jit import helper
 
-# A row of up to this many columns does not repay setting up a loop along it.
-SHORT_ROW = 7
 index: Any = np.uint64
 
 
 @helper
-def fill_tile(
-    X: Floats, origin: Floats, scale: float, tile: Any, chosen: Ints, ahead: Ints
-) -> None:
-    """Put (x - origin) * scale of the chosen rows in the tile, and send for the rows ahead."""
-    p = X.shape[1]
-    if p <= SHORT_ROW:
-        for j in range(index(p)):
-            for lane in range(index(len(chosen))):
-                tile[j, lane] = (X[index(chosen[lane]), j] - origin[j]) * scale
-        for i in ahead[: len(chosen)]:
-            v.prefetch(X, i * p)
-        return
-    for lane in range(0, len(chosen), 8):
-        starts = _eight_starts(chosen, lane, p)
-        for i in ahead[lane : lane + 8]:
-            v.prefetch(X, i * p)
-        for first in range(0, p, 8):
-            # The last square may overlap the one before.
-            v.turn_square(X, starts, origin, min(first, p - 8), scale, tile, lane)
-            for i in ahead[lane : lane + 8]:
-                v.prefetch(X, i * p + min(first + 7, p - 1))
+def fill_tile(X: Floats, origin: Floats, scale: float, tile: Any, listed: Ints, first: int) -> None:
+    """Fill the tile with (x - origin) * scale of the rows listed from `first` on, and send for the
+    next tile's. So the list must hold some row's number that far, even past its real end."""
+    p, width = X.shape[1], tile.shape[1]
+    for lane in range(0, width, 8):
+        starts = _eight_starts(listed, first + lane, p)
+        coming = _eight_starts(listed, first + lane + width, p)
+        for step in range(8):
+            v.prefetch(X, coming[step])
+        for j in range(0, p, 8):
+            v.turn_square(X, starts, origin, j, scale, tile, lane)
+            for step in range(8):
+                v.prefetch(X, coming[step] + j + 7)
 
 
 @helper
-def _eight_starts(chosen: Ints, lane: int, p: int) -> Any:
+def _eight_starts(listed: Ints, first: int, p: int) -> Any:
     def start(step: int) -> Any:
-        return chosen[min(lane + step, len(chosen) - 1)] * p
+        return listed[index(first + step)] * p
 
     return start(0), start(1), start(2), start(3), start(4), start(5), start(6), start(7)
 

@@ -182,8 +182,7 @@ class CompiledSheet(Sheet):
         return kernels, padded, scratch
 
     def _rows(self, block: slice) -> tuple[Floats, Floats]:
-        weights = np.empty(0) if self.span.weights is None else self.span.weights[block]
-        return self.span.X[block], weights
+        return self.span.X[block], self.span.weights_of(block)
 
     def centre_sums(self, centres: Floats, exponent: float) -> list[Floats]:
         (c, p), power = centres.shape, pull_power(exponent)

@@ -1,16 +1,15 @@
 """One span's labels, and the exact step that defines them."""
 
-from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
 
 from clusterkit import compiled
-from clusterkit.arrays import Floats, Ints, chunks, sums_by
+from clusterkit.arrays import Floats, Ints, chunks
 from clusterkit.dataset import Dataset
 from clusterkit.distances import Distance, Geometry
 from clusterkit.events import Listener
-from clusterkit.hard.screens import ArrayScreen, CompiledScreen, Screen
+from clusterkit.hard.screens import ArrayScreen, CompiledScreen, Screen, Sifted
 from clusterkit.hard.sums import SumGrid
 from clusterkit.rows.base import Crew, Span
 
@@ -18,6 +17,8 @@ from clusterkit.rows.base import Crew, Span
 _WORTH_SCREENING = 40_000
 _TYPICAL_PASSES = 40
 _SMALL_CELLS = 1 << 15
+# The number of rows that the last pass moved, the sums, and the iterations coasted.
+Reassignment = tuple[int, Floats, int]
 
 
 def nearest(distances: Floats, own: Ints) -> Ints:
@@ -47,7 +48,7 @@ class Assignment:
         self.labels: Ints = span.workspace.empty((len(span.X),), np.int32)
         self.screen: Screen | None = screen(self) if screen and len(span.X) else None
 
-    def restart(self, anchors: Floats) -> tuple[int, Floats]:
+    def restart(self, anchors: Floats) -> Reassignment:
         """Forget all labels, and give each row to its nearest centre."""
         self.labels.fill(len(anchors))
         self.sums = self.grid.zeros(*anchors.shape)
@@ -55,17 +56,17 @@ class Assignment:
             self.screen.restart(self, anchors)
         return self.reassign(anchors)
 
-    def reassign(self, anchors: Floats) -> tuple[int, Floats]:
-        """Returns the number of rows that moved, and the sums."""
-        batches: Iterator[Ints]
+    def reassign(self, anchors: Floats, most: int = 0) -> Reassignment:
+        """`most` is for a span that has all the rows: see `Screen.sift`."""
         if self.screen is None:
-            moved, batches = 0, iter([np.arange(len(self.labels))])
+            sifted = Sifted(0, [np.arange(len(self.labels))], anchors)
         else:
-            moved, batches = self.screen.sift(self, anchors)
-        for batch in batches:
+            sifted = self.screen.sift(self, anchors, most)
+        moved = sifted.moved
+        for batch in sifted.unsure:
             for part in chunks(len(batch), max(anchors.shape)):
-                moved += self._decide(batch[part], anchors)
-        return moved, self.sums
+                moved += self._decide(batch[part], sifted.anchors)
+        return moved, self.sums, sifted.coasted
 
     def _decide(self, rows: Ints, anchors: Floats) -> int:
         distances = self.distance.between(self.span.X.take(rows, axis=0), anchors)
@@ -104,13 +105,26 @@ class Assignment:
         return self.distance.paired(self.span.X[part], anchors.take(self.labels[part], axis=0))
 
     def costs(self, anchors: Floats) -> list[Floats]:
-        """Per block, each cluster's weighted sum of distances."""
+        """Per block, each cluster's weighted sum of distances. A column's terms are added in row
+        order, which a kernel can match digit for digit."""
+        span, (k, p) = self.span, anchors.shape
 
-        def of_chunk(part: slice) -> Floats:
-            distances = self.span.weighted(self.own_distances(anchors, part), part)
-            return sums_by(self.labels[part], distances, len(anchors))
+        def of_block(block: slice) -> Floats:
+            by_column = np.zeros((k, p))
+            if isinstance(self.screen, CompiledScreen):
+                rows = span.X[block], span.weights_of(block), self.labels[block]
+                self.screen.kernels.add_costs(*rows, anchors, self.screen.absolute, by_column)
+            else:
+                for part in span.chunks(p, block):
+                    own = self.labels[part].astype(np.intp)
+                    terms = self.distance.folded(span.X[part] - anchors.take(own, axis=0))
+                    cells = (own * p)[:, None] + np.arange(p)
+                    np.add.at(
+                        by_column.ravel(), cells.ravel(), span.weighted(terms.T, part).T.ravel()
+                    )
+            return np.asarray(by_column.sum(axis=1) * self.distance.factor(p))
 
-        return self.span.block_sums(of_chunk, anchors.shape[1])
+        return list(map(of_block, span.blocks()))
 
     def farthest(self, anchors: Floats, masses: Floats) -> tuple[float, int]:
         """The distance and position of the row farthest from its centre, among those that
@@ -141,14 +155,14 @@ def choose_screen(
     """The quickest way to the same labels."""
     n, p = data.rows.n, data.rows.p
     if n * k * p < _WORTH_SCREENING:
-        return None
-    if data.distance.geometry is Geometry.ABSOLUTE:
-        per_row = 10 + 0.25 * k * p
+        slower, seconds = None, 15e-6 + 1e-9 * n * k * p
+    elif data.distance.geometry is Geometry.ABSOLUTE:
+        slower, seconds = ArrayScreen, 50e-6 + 1e-9 * n * (10 + 0.25 * k * p)
     else:
-        per_row = 8 + 0.4 * k + 0.6 * p + 0.01 * k * p
+        slower, seconds = ArrayScreen, 50e-6 + 1e-9 * n * (8 + 0.4 * k + 0.6 * p + 0.01 * k * p)
     # The first pass measures and moves every row, which costs as much as several later ones.
-    if not compiled.pays("sift", 1e-9 * n * per_row * (passes + 6)):
-        return ArrayScreen
+    if not compiled.pays("sift", seconds * (passes + 6), may_compile=slower is not None):
+        return slower
     compiled.load("sift", listen)
     return CompiledScreen
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from clusterkit.errors import FitError
-from clusterkit.events import Iteration, Listener, Reassigned
+from clusterkit.events import Iteration, Listener, Reassigned, ignore
 from clusterkit.hard.partition import Partition
 
 _FIRST_CHECKPOINT = 64
@@ -61,7 +61,12 @@ def descend(partition: Partition, max_iter: int, empty_action: str, listen: List
                 descent.cycled = True
                 return descent
             checkpoint = state if descent.iterations.bit_count() == 1 else checkpoint
-        moved = partition.reassign()
+        # Iterations that nobody hears of need not come back here, until one has to be checked.
+        unheard = (
+            min(max_iter, _FIRST_CHECKPOINT) - 1 - descent.iterations if listen is ignore else 0
+        )
+        moved, coasted = partition.reassign(max(0, unheard))
+        descent.iterations += coasted
         listen(Reassigned(moved, partition.preview))
     descent.converged = True
     return descent

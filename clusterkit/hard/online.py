@@ -97,7 +97,7 @@ class Mover:
         if descent.iterations < max_iter:
             descent.iterations += 1
             announce(partition, descent.iterations, 2, int(not descent.converged), listen)
-        if descent.converged and self.span.weights is not None and partition.reassign():
+        if descent.converged and self.span.weights is not None and partition.reassign()[0]:
             partition.recentre()  # rows of weight 0 follow the centres without moving them
 
 

@@ -6,9 +6,9 @@ from clusterkit.arrays import Floats, Ints, chunks, cuts
 from clusterkit.dataset import Dataset
 from clusterkit.distances import medians
 from clusterkit.events import Listener, Preview
-from clusterkit.hard.assignment import Assignment, assignments
+from clusterkit.hard.assignment import Assignment, Reassignment, assignments
 from clusterkit.hard.sums import SumGrid
-from clusterkit.rows.local import local
+from clusterkit.rows.local import LocalRows, local
 
 _MEDIAN_CELLS = 1 << 22
 
@@ -23,26 +23,36 @@ class Partition:
         self.data, self.distance = data, data.distance
         self._grid = SumGrid.covering(data.extent, data.rows.n)
         self.members = assignments(data, self._grid, k, runs, max_iter, listen)
+        rows = data.rows
+        self._is_one_span = isinstance(rows, LocalRows) and len(rows.spans.members) == 1
 
-    def start(self, centres: Floats) -> int:
-        """Give every row to the nearest of these centres. Returns the number of rows."""
+    def start(self, centres: Floats) -> None:
+        """Give every row to the nearest of these centres."""
         self._set_centres(centres)
         self._labels_at_medians: Ints | None = None
-        return self._take_in(self.members.map(Assignment.restart, self.anchors))
+        self._take_in(self.members.map(Assignment.restart, self.anchors))
 
-    def reassign(self) -> int:
-        return self._take_in(self.members.map(Assignment.reassign, self.anchors))
+    def reassign(self, most: int = 0) -> tuple[int, int]:
+        """Give every row to its nearest centre, and then perhaps coast through up to `most` whole
+        iterations that empty no cluster. Returns the rows that the last pass moved, and the
+        iterations coasted."""
+        results = self.members.map(Assignment.reassign, self.anchors, most * self._is_one_span)
+        moved, coasted = self._take_in(results), results[0][2]
+        if coasted and not moved:
+            self.recentre()
+        return moved, coasted
 
     def transfer(self, positions: Ints, targets: Ints) -> None:
         sums = self.members.map(Assignment.transfer, positions, targets)
         self.sums, self.masses = self._grid.read(sums)
 
-    def _take_in(self, results: list[tuple[int, Floats]]) -> int:
-        self.sums, self.masses = self._grid.read([sums for _, sums in results])
-        return sum([moved for moved, _ in results])
+    def _take_in(self, results: list[Reassignment]) -> int:
+        self.sums, self.masses = self._grid.read([sums for _, sums, _ in results])
+        return sum([moved for moved, _, _ in results])
 
     def _set_centres(self, centres: Floats) -> None:
-        self.centres, self.anchors = centres, self.distance.anchors(centres)
+        self.centres = centres
+        self.anchors = np.ascontiguousarray(self.distance.anchors(centres))
 
     def recentre(self) -> None:
         if not self.distance.from_sums:

@@ -6,16 +6,16 @@ has run out are measured again.
 """
 
 import math
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from clusterkit import compiled, products
-from clusterkit.arrays import Floats, Ints, aligned_zeros, chunks, cuts, read_only, round_up
+from clusterkit.arrays import Floats, Ints, aligned_zeros, chunks, cuts, round_up
 from clusterkit.compiled import records
 from clusterkit.distances import Geometry
-from clusterkit.hard.sketch import Sketch, sketch_for
+from clusterkit.hard.sketch import Sketch, may_pay, sketch_for
 
 if TYPE_CHECKING:
     from clusterkit.hard.assignment import Assignment
@@ -25,9 +25,16 @@ _USELESS_SKETCH = 0.7
 _SCAN_ROWS = 1 << 18
 
 
-class Screen:
-    """What the two screens share: leads, and how far the centres have moved."""
+class Sifted(NamedTuple):
+    """The outcome of a screen's last pass."""
 
+    moved: int
+    unsure: Iterable[Ints]  # batches of rows that the exact step must decide
+    anchors: Floats
+    coasted: int = 0  # iterations made after the pass that was asked for
+
+
+class Screen:
     def __init__(self, members: "Assignment", dtype: type) -> None:
         self.span = members.span
         self.distance = members.distance
@@ -36,14 +43,28 @@ class Screen:
 
     def restart(self, members: "Assignment", anchors: Floats) -> None:
         self.leads.fill(0)
-        self.anchors = anchors
         self.origin = products.middle(anchors)
 
     def forget(self, rows: Ints) -> None:
         """These rows were moved by another hand, so their leads mean nothing."""
         self.leads[rows] = -np.inf
 
-    def follow(self, anchors: Floats) -> Floats:
+    def sift(self, members: "Assignment", anchors: Floats, most: int) -> Sifted:
+        """Settle the clear rows. A screen may then make up to `most` plain iterations more."""
+        raise NotImplementedError
+
+
+class ArrayScreen(Screen):
+    """In NumPy, for jobs too short to repay compiled code."""
+
+    def __init__(self, members: "Assignment") -> None:
+        super().__init__(members, np.float64)
+
+    def restart(self, members: "Assignment", anchors: Floats) -> None:
+        super().restart(members, anchors)
+        self.anchors = anchors
+
+    def _follow(self, anchors: Floats) -> Floats:
         """The most that the centres' last move can have taken off each cluster's leads."""
         gaps, self.anchors = anchors - self.anchors, anchors
         shifts = np.abs(gaps).sum(axis=1) if self.absolute else np.sqrt(np.vecdot(gaps, gaps))
@@ -56,20 +77,9 @@ class Screen:
         steps[order[-1]] = min(np.inf, shifts[order[-1]] + known[order[-2 % len(order)]])
         return steps * (1 + 1e-6)
 
-    def sift(self, members: "Assignment", anchors: Floats) -> tuple[int, Iterator[Ints]]:
-        """Settle the clear rows. Returns how many of them moved, and batches of the others."""
-        raise NotImplementedError
-
-
-class ArrayScreen(Screen):
-    """In NumPy, for jobs too short to repay loading Numba."""
-
-    def __init__(self, members: "Assignment") -> None:
-        super().__init__(members, np.float64)
-
-    def sift(self, members: "Assignment", anchors: Floats) -> tuple[int, Iterator[Ints]]:
+    def sift(self, members: "Assignment", anchors: Floats, most: int) -> Sifted:
         X, labels = self.span.X, members.labels
-        self.leads -= self.follow(anchors).take(labels)
+        self.leads -= self._follow(anchors).take(labels)
         expired = np.flatnonzero(self.leads <= 0)
         targets = products.Targets(anchors, self.origin)
         dropped = np.isnan(anchors[:, 0])
@@ -92,7 +102,7 @@ class ArrayScreen(Screen):
             movers = np.flatnonzero(is_clear & (best != own))
             moved += members.move(rows[movers], best[movers])
             unsure.append(rows[~is_clear])
-        return moved, iter(unsure)
+        return Sifted(moved, unsure, anchors)
 
     def _rank(self, table: Floats, own: Ints, blur: Floats | float) -> tuple[Ints, Floats]:
         """Each column's nearest centre and its lead."""
@@ -116,57 +126,65 @@ class CompiledScreen(Screen):
         super().__init__(members, np.float32)
         self.kernels = kernels = compiled.load("sift")
         p, width = self.span.X.shape[1], kernels.singles
+        vectors = aligned_zeros(p + 4, width)
         self.scratch = records.Scratch(
-            np.empty(records.BATCH, np.int64),
-            aligned_zeros(p, width),
-            aligned_zeros(4, width),
+            np.zeros(min(records.BATCH, len(self.leads)) + 2 * width, np.int64),
+            vectors[:p],
+            vectors[p:],
             np.empty(width, np.int64),
             np.empty(p + 1),
             np.zeros(4, np.int64),
         )
-        self.X = read_only(self.span.X)
 
     def restart(self, members: "Assignment", anchors: Floats) -> None:
         super().restart(members, anchors)
+        k, grid = len(anchors), members.grid
         # Values of up to 2^50 square and add up within float32's range.
-        reach = 2 * max(members.largest, float(np.nanmax(np.abs(anchors))))
-        self.scale = math.ldexp(1.0, min(50 - math.frexp(reach)[1], 500))
-        weights = read_only(np.empty(0) if self.span.weights is None else self.span.weights)
-        grid = members.grid
+        reach = 2 * max(members.largest, float(np.fmax.reduce(np.abs(anchors), axis=None)))
+        scale = math.ldexp(1.0, min(50 - math.frexp(reach)[1], 500))
+        self.centres = records.Centres(
+            anchors.copy(), np.empty(k), np.zeros(k + 1, np.float32), scale, self.absolute
+        )
+        weights = self.span.weights_of(slice(None))
         self.rows = records.Members(
             weights, members.labels, self.leads, members.sums, grid.splitters, grid.unit_mass
         )
-        self.passes = 0
-        self.full = self._space(self.X, self.origin, len(anchors), 0.0)
-        self._use(None)
+        self.passes, self.room = 0, np.empty(anchors.shape)
+        self.full = _space(self.span.X, self.origin, k, 0.0)
+        self.sketch: Sketch | None = None
+        self.brief = _NO_SKETCH
+        self.may_sketch = not self.absolute and may_pay(self.span, k)
 
-    def _space(self, X: Floats, origin: Floats, k: int, error: float) -> Any:
-        narrow = np.full((round_up(k, records.ABREAST), X.shape[1]), np.inf, np.float32)
-        return records.Space(X, origin, narrow, error)
-
-    def _use(self, sketch: Sketch | None) -> None:
-        self.sketch = sketch
-        rows, error = (sketch.rows, sketch.error) if sketch else (self.X[:0, :0], 0.0)
-        self.brief = self._space(rows, np.zeros(rows.shape[1]), len(self.anchors), error)
-
-    def _narrow(self, points: Floats, space: Any) -> None:
-        # fmin turns a dropped cluster's NaN into a centre at infinity.
-        np.fmin((points - space.origin) * self.scale, np.inf, out=space.narrow[: len(points)])
-
-    def sift(self, members: "Assignment", anchors: Floats) -> tuple[int, Iterator[Ints]]:
+    def sift(self, members: "Assignment", anchors: Floats, most: int) -> Sifted:
         self.passes += 1
         # Starts are often single rows, so the first means are the first to show the directions.
-        if self.passes == 2 and not self.absolute:
-            self._use(sketch_for(self.span, self.origin, anchors))
-        self._narrow(anchors, self.full)
+        if self.passes == 2 and self.may_sketch:
+            self.sketch = sketch = sketch_for(self.span, self.origin, anchors)
+            if sketch:
+                origin = np.zeros(sketch.rows.shape[1])
+                self.brief = _space(sketch.rows, origin, len(anchors), sketch.error)
         if self.sketch:
-            self._narrow(self.sketch.of(anchors), self.brief)
-        steps = (self.follow(anchors) * self.scale + 1e-30).astype(np.float32)
-        centres = records.Centres(anchors.copy(), steps, self.scale, self.absolute)
-        self.scratch.tally.fill(0)
-        self.kernels.sift(self.rows, self.full, self.brief, centres, self.scratch)
+            # fmin turns a dropped cluster's NaN into a centre at infinity.
+            points = self.sketch.of(anchors) * self.centres.scale
+            np.fmin(points, np.inf, out=self.brief.narrow[: len(anchors)])
+        is_spherical = self.distance.geometry is Geometry.SPHERICAL
+        coasting = 0 if self.sketch or self.absolute else most, is_spherical, self.room
+        state = self.rows, self.full, self.brief, self.centres, self.scratch
+        coasted = self.kernels.sift(*state, anchors, coasting)
         moved, unsure, sketched, unsettled = self.scratch.tally.tolist()
-        if unsettled > max(_USELESS_SKETCH * sketched, len(self.X) / 8):
-            self._use(None)
-        parts = cuts(len(self.leads) if unsure else 0, _SCAN_ROWS)
-        return moved, (part.start + np.flatnonzero(self.leads[part] == -np.inf) for part in parts)
+        if unsettled > max(_USELESS_SKETCH * sketched, len(self.leads) / 8):
+            self.sketch, self.brief = None, _NO_SKETCH
+        return Sifted(moved, self._unsure() if unsure else (), self.centres.exact, coasted)
+
+    def _unsure(self) -> Iterator[Ints]:
+        for part in cuts(len(self.leads), _SCAN_ROWS):
+            yield part.start + np.flatnonzero(self.leads[part] == -np.inf)
+
+
+def _space(X: Floats, origin: Floats, k: int, error: float) -> records.Space:
+    narrow = np.empty((round_up(k, records.ABREAST), X.shape[1]), np.float32)
+    narrow[k:] = np.inf
+    return records.Space(X, origin, narrow, error)
+
+
+_NO_SKETCH = _space(np.empty((0, 0)), np.empty(0), 0, 0.0)

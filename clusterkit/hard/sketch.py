@@ -9,13 +9,13 @@ import math
 
 import numpy as np
 
-from clusterkit.arrays import Floats, read_only
+from clusterkit.arrays import Floats
 from clusterkit.rows.base import Span
 
 _WIDTHS = (8, 16, 24, 32)
 # A sketch pays if it is at most this share of a row, and leaves little of the centres' spread.
 _SHARE_OF_ROW, _LEFT_OVER = 1 / 3, 0.002
-_LEAST_ROWS_PER_CENTRE = 30
+_LEAST_ROWS_PER_CENTRE, _LEAST_CELLS = 30, 1 << 17
 
 
 class Sketch:
@@ -23,10 +23,9 @@ class Sketch:
         self.origin, self.axes = origin, np.ascontiguousarray(axes.T)
         # The length left over comes from a difference of squares, so it has half the digits.
         self.error = math.sqrt(8 * len(axes) * (len(origin) + 8) * 2.0**-53)
-        rows = span.workspace.empty((len(span.X), len(axes) + 1))
+        self.rows = span.workspace.empty((len(span.X), len(axes) + 1))
         for part in span.chunks(len(origin)):
-            rows[part] = self.of(span.X[part])
-        self.rows = read_only(rows)
+            self.rows[part] = self.of(span.X[part])
 
     def of(self, points: Floats) -> Floats:
         shifted = points - self.origin
@@ -35,11 +34,17 @@ class Sketch:
         return np.column_stack([along, np.sqrt(np.maximum(left, 0))])
 
 
+def may_pay(span: Span, k: int) -> bool:
+    n, p = span.X.shape
+    is_wide = _WIDTHS[0] <= _SHARE_OF_ROW * p and _WIDTHS[0] < k
+    return is_wide and n >= _LEAST_ROWS_PER_CENTRE * k and n * p >= _LEAST_CELLS
+
+
 def sketch_for(span: Span, origin: Floats, anchors: Floats) -> Sketch | None:
     """Sketches along the anchors' main directions, if those would pay and fit in memory."""
     (n, p), k = span.X.shape, len(anchors)
     widths = [width for width in _WIDTHS if width <= _SHARE_OF_ROW * p]
-    if not widths or n < _LEAST_ROWS_PER_CENTRE * k or np.isnan(anchors).any():
+    if np.isnan(anchors).any():
         return None
     _, lengths, axes = np.linalg.svd(anchors - origin, full_matrices=False)
     shares = (lengths / (lengths[0] or 1)) ** 2

@@ -46,6 +46,10 @@ class Span:
         pieces = (self.chunks(width, block) for block in self.blocks())
         return [reduce(operator.add, map(of_chunk, parts)) for parts in pieces]
 
+    def weights_of(self, part: slice) -> Floats:
+        """For kernels, which take an empty array for no weights."""
+        return np.empty(0) if self.weights is None else self.weights[part]
+
     def weighted(self, values: Floats, part: slice | Ints) -> Floats:
         """`values`, whose last axis runs over the rows `part`, times those rows' weights."""
         return values if self.weights is None else values * self.weights[part]
@@ -98,9 +102,9 @@ class Rows(ABC):
         """These rows, out of the caller's reach if a copy is cheap."""
         return self
 
-    def fingerprint(self) -> bytes:
-        """Changes if the caller changes the array."""
-        return b""
+    def fingerprint(self, known_checksum: int | None = None) -> object:
+        """Of detached rows: changes if the caller changes the array."""
+        return None
 
     def take(self, positions: Ints) -> Floats:
         """The rows at `positions`, in that order."""

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from clusterkit.arrays import Flags, Floats, Ints, cuts
+from clusterkit.arrays import Flags, Floats, Ints, checksum, cuts
 from clusterkit.memory import Workspace
 from clusterkit.options import refuse_on_dask
 from clusterkit.rows.base import Crew, Keep, Member, Rewrite, Rows, Span, T, copy_rows, with_gaps
@@ -130,10 +130,13 @@ class LocalRows(Rows):
         X = self.X.copy() if self.X.size <= _CHEAP_COPY_CELLS else self.X
         return LocalRows(X, self.weights, Threads(self.threads.count), self.workspace)
 
-    def fingerprint(self) -> bytes:
-        """The sum of all the bits shows an edit, and a sample shows a shuffle."""
-        sums = self.spans.map(lambda span: span.X.view(np.uint64).sum())
-        return np.array(sums).tobytes() + self.X.reshape(-1)[:: self.X.size // 1000 | 1].tobytes()
+    def fingerprint(self, known_checksum: int | None = None) -> object:
+        """The checksum shows an edit, and a sample shows a shuffle."""
+        if self.X.size <= _CHEAP_COPY_CELLS:
+            return None
+        if known_checksum is None:
+            known_checksum = sum(self.spans.map(lambda span: checksum(span.X)))
+        return known_checksum % 2**64, self.X.reshape(-1)[:: self.X.size // 1000 | 1].tobytes()
 
     def rewritten(self, rewrite: Rewrite, keep: Keep | None = None) -> "LocalRows":
         spans = self.spans.members
