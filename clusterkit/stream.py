@@ -46,10 +46,13 @@ class Stream:
         """A bookmark from which `resumed` draws the same numbers, in any process."""
         return self._twister.get_state()
 
+    def go_to(self, position: Any) -> None:
+        self._twister.set_state(position)
+
     @classmethod
     def resumed(cls, position: Any) -> "Stream":
         stream = cls(0)
-        stream._twister.set_state(position)
+        stream.go_to(position)
         return stream
 
     def aside(self) -> "Stream":

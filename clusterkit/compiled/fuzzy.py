@@ -1,52 +1,20 @@
 """FCM's passes over large data, fused: a strip of rows stays in cache from distances to sums."""
 
-import math
 from typing import Any
 
 from clusterkit.arrays import Floats
 from clusterkit.compiled import lanes as v
 from clusterkit.compiled.jit import helper
 from clusterkit.compiled.lanes import DOUBLES
+from clusterkit.compiled.powers import raise_to
 from clusterkit.compiled.records import ABREAST, STRIP, Matrix, Strip, Vector
 from clusterkit.compiled.tiles import fill_tile, measure_abreast
-
-# ln(m) = 2s(1 + s^2/3 + s^4/5...) for s = (m - 1)/(m + 1), and 2^f by Taylor; highest power first.
-_LOG_TERMS = tuple(2 / math.log(2) / (2 * power + 1) for power in range(9, -1, -1))
-_EXP_TERMS = tuple(math.log(2) ** power / math.factorial(power) for power in range(13, -1, -1))
+from clusterkit.compiled.twister import advance
 
 
 @helper
-def _log2(x: Any) -> Any:
-    """To about 15 digits, and -inf for anything below 2^-1000."""
-    one = v.doubles(1)
-    whole = v.binary_exponent(v.multiply(x, v.doubles(math.sqrt(2))))
-    mantissa = v.times_two_to(x, v.subtract(v.doubles(0), whole))
-    s = v.divide(v.subtract(mantissa, one), v.add(mantissa, one))
-    log = v.multiply_add(s, _polynomial(_LOG_TERMS, v.multiply(s, s)), whole)
-    return v.if_less(whole, v.doubles(-1000), v.doubles(-math.inf), log)
-
-
-@helper
-def _exp2(x: Any) -> Any:
-    """For x <= 0: to about 15 digits, and 0 for anything below 2^-1000."""
-    whole = v.rounded(x)
-    result = v.times_two_to(_polynomial(_EXP_TERMS, v.subtract(x, whole)), whole)
-    return v.if_less(x, v.doubles(-1000), v.doubles(0), result)
-
-
-@helper
-def _polynomial(terms: Any, x: Any) -> Any:
-    """Odd and even powers apart, which halves the chain of steps that wait for each other."""
-    odd, even, squared = v.doubles(terms[0]), v.doubles(terms[1]), v.multiply(x, x)
-    for pair in range(1, len(terms) // 2):
-        odd = v.multiply_add(odd, squared, v.doubles(terms[2 * pair]))
-        even = v.multiply_add(even, squared, v.doubles(terms[2 * pair + 1]))
-    return v.multiply_add(odd, x, even)
-
-
-@helper
-def _load_strip(X: Floats, weights: Floats, origin: Floats, scratch: Strip, start: int) -> int:
-    """Fill the tiles and their weights from row `start` on. Returns the number of tiles."""
+def _begin_strip(X: Floats, weights: Floats, scratch: Strip, start: int) -> int:
+    """List the rows from `start` on, with their weights. Returns the number of tiles."""
     rows = min(STRIP * DOUBLES, len(X) - start)
     for i in range(STRIP * DOUBLES):
         scratch.weights[i] = i < rows
@@ -54,14 +22,14 @@ def _load_strip(X: Floats, weights: Floats, origin: Floats, scratch: Strip, star
         scratch.weights[i] = weights[start + i]
     for i in range((STRIP + 1) * DOUBLES):
         scratch.places[i] = min(start + i, len(X) - 1)
-    slots = (rows + DOUBLES - 1) // DOUBLES
-    for slot in range(slots):
-        fill_tile(X, origin, 1.0, scratch.tiles[slot], scratch.places, slot * DOUBLES)
-    return slots
+    return (rows + DOUBLES - 1) // DOUBLES
 
 
 @helper
-def _measure(tile: Floats, points: Floats, table: Floats) -> None:
+def _measure(X: Floats, origin: Floats, points: Floats, scratch: Strip, slot: int) -> None:
+    """Fill a tile, and its table of squared distances."""
+    tile, table = scratch.tiles[slot], scratch.tables[slot]
+    fill_tile(X, origin, 1.0, tile, scratch.places, slot * DOUBLES)
     for group in range(len(points) // ABREAST):
         distances = measure_abreast(tile, points, group * ABREAST, points.shape[1], False)
         for place in range(ABREAST):
@@ -69,37 +37,47 @@ def _measure(tile: Floats, points: Floats, table: Floats) -> None:
 
 
 @helper
-def _weigh(slot: int, clusters: int, exponent: float, power: float, scratch: Strip) -> None:
-    """Turn a tile's squared distances into U^m, as `Sheet` does in NumPy; add up the spreads."""
-    table = scratch.tables[slot]
-    least, total, one = v.load(table, 0), v.doubles(0), v.doubles(1)
-    for c in range(1, clusters):
-        least = v.lesser(v.load(table, c * DOUBLES), least)
-    # Short loops let the processor overlap the slow steps of neighbouring clusters.
-    pulls, cells = scratch.pulls, range(0, clusters * DOUBLES, DOUBLES)
-    for at in cells:
-        ratio = v.if_less(least, v.load(table, at), v.divide(least, v.load(table, at)), one)
-        v.store(table, at, ratio)
-        v.store(pulls, at, ratio)
+def _to_ratios(table: Floats, ratios: Floats) -> None:
+    """A tile's least squared distance over each of them, as `memberships.ratios` gives."""
+    least, one = v.load(table, 0), v.doubles(1)
+    for at in range(DOUBLES, ratios.size, DOUBLES):
+        least = v.lesser(v.load(table, at), least)
+    for at in range(0, ratios.size, DOUBLES):
+        squared = v.load(table, at)
+        v.store(ratios, at, v.if_less(least, squared, v.divide(least, squared), one))
+
+
+@helper
+def _share(table: Floats) -> Any:
+    """One over the sum of a tile's lines."""
+    total = v.doubles(0)
+    for at in range(0, table.size, DOUBLES):
+        total = v.add(total, v.load(table, at))
+    return v.divide(v.doubles(1), total)
+
+
+@helper
+def _weigh(scratch: Strip, slots: int, exponent: float, power: float, is_given: bool) -> None:
+    """Turn the ratios into U^m, as `Sheet` does in NumPy, and add up the spreads.
+
+    Given memberships stand in for the ratios; at the power m - 1 they need no factor.
+    """
+    pulls = scratch.ratios
     if power != 1:
-        for at in cells:
-            v.store(pulls, at, v.multiply(_log2(v.load(pulls, at)), v.doubles(power)))
-        for at in cells:
-            v.store(pulls, at, _exp2(v.load(pulls, at)))
-    for at in cells:
-        total = v.add(total, v.load(pulls, at))
-    if power == 1:
-        factor = v.divide(one, v.multiply(total, total))
-    else:
-        factor = _exp2(v.multiply(_log2(total), v.doubles(-exponent)))
-    factor = v.multiply(factor, v.load(scratch.weights, slot * DOUBLES))
-    # A weight times its squared distance is pull * ratio * squared = pull * least.
-    spread_factor = v.multiply(factor, least)
-    for at in cells:
-        pull = v.load(pulls, at)
-        v.store(table, at, v.multiply(v.multiply(v.load(table, at), pull), factor))
-        spread = v.multiply_add(pull, spread_factor, v.load(scratch.spreads, at))
-        v.store(scratch.spreads, at, spread)
+        pulls = scratch.pulls
+        raise_to(power, scratch.ratios, pulls, slots * pulls[0].size)
+    for slot in range(slots):
+        v.store(scratch.factors, slot * DOUBLES, v.doubles(1) if is_given else _share(pulls[slot]))
+    raise_to(exponent, scratch.factors, scratch.factors, slots * DOUBLES)
+    for slot in range(slots):
+        factor, table = v.load(scratch.factors, slot * DOUBLES), scratch.tables[slot]
+        factor = v.multiply(factor, v.load(scratch.weights, slot * DOUBLES))
+        for at in range(0, pulls[0].size, DOUBLES):
+            weight = v.multiply(v.load(scratch.ratios[slot], at), v.load(pulls[slot], at))
+            weight = v.multiply(weight, factor)
+            spread = v.multiply_add(weight, v.load(table, at), v.load(scratch.spreads, at))
+            v.store(scratch.spreads, at, spread)
+            v.store(table, at, weight)
 
 
 @helper
@@ -137,17 +115,28 @@ def weighted_sums(
     origin: Vector,
     centres: Matrix,
     scratch: Strip,
-    clusters: int,
+    draws: Matrix,
     exponent: float,
     power: float,
     sums: Matrix,
 ) -> None:
-    """Add the tiles' columns to `sums`, and squared distances to the spreads, weighted by U^m."""
+    """Add the tiles' columns to `sums`, and squared distances to the spreads, weighted by U^m.
+
+    U comes from the distances or, if there are any, from the `draws` (n, c) for each row.
+    """
     for start in range(0, len(X), STRIP * DOUBLES):
-        slots = _load_strip(X, weights, origin, scratch, start)
+        slots = _begin_strip(X, weights, scratch, start)
         for slot in range(slots):
-            _measure(scratch.tiles[slot], centres, scratch.tables[slot])
-            _weigh(slot, clusters, exponent, power, scratch)
+            ratios = scratch.ratios[slot]
+            _measure(X, origin, centres, scratch, slot)
+            if draws.size:
+                fill_tile(draws, scratch.zeros, 1.0, ratios, scratch.places, slot * DOUBLES)
+                share = _share(ratios)
+                for at in range(0, ratios.size, DOUBLES):
+                    v.store(ratios, at, v.multiply(v.load(ratios, at), share))
+            else:
+                _to_ratios(scratch.tables[slot], ratios)
+        _weigh(scratch, slots, exponent, power, draws.size > 0)
         _add_products(scratch, slots, sums)
 
 
@@ -165,12 +154,12 @@ def try_seeds(
     """Add to the spreads what each seed would leave of `nearest`, which has a line for `each`
     seeds. With `keep`, lower `nearest` to that. X's rows start at `offset` in each line, and a
     line ends in room for a tile."""
-    table = scratch.tables[0]
     for first in range(0, len(X), DOUBLES):
         slot = first // DOUBLES % STRIP
         if not slot:
-            _load_strip(X, weights, origin, scratch, first)
-        _measure(scratch.tiles[slot], seeds, table)
+            _begin_strip(X, weights, scratch, first)
+        _measure(X, origin, seeds, scratch, slot)
+        table = scratch.tables[slot]
         counts = v.load(scratch.weights, slot * DOUBLES)
         for line in range(len(nearest)):
             place = line * nearest.shape[1] + offset + first
@@ -184,4 +173,4 @@ def try_seeds(
                     v.store(nearest, place, v.if_less(v.doubles(0), counts, left, so_far))
 
 
-KERNELS = weighted_sums, try_seeds
+KERNELS = weighted_sums, try_seeds, advance

@@ -18,6 +18,7 @@ LongCube = Annotated[Ints, "int64", 3]
 Labels = Annotated[Ints, "int32", 1]
 LabelMatrix = Annotated[Ints, "int32", 2]
 Words = Annotated[Ints, "uint64", 1]
+Words32 = Annotated[Ints, "uint32", 1]
 Bytes = Annotated[NDArray[np.uint8], "uint8", 1]
 
 ABREAST = 4  # centres measured at once
@@ -71,7 +72,10 @@ class Strip(NamedTuple):
     # (STRIP, points padded + 1, DOUBLES) squared distances, then weights. The odd line keeps the
     # tiles' tables from competing for the same cache sets.
     tables: Cube
-    pulls: Matrix  # (points padded, DOUBLES)
+    ratios: Cube  # (STRIP, points, DOUBLES)
+    pulls: Cube  # (STRIP, points, DOUBLES)
+    factors: Cube  # (STRIP, 1, DOUBLES)
+    zeros: Vector  # (points,)
     spreads: Matrix  # (points padded, DOUBLES)
     weights: Vector  # (STRIP * DOUBLES,) of the rows; 0 past the end of the data
     places: Longs  # row numbers for a strip and one more tile

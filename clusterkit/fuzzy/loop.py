@@ -11,9 +11,10 @@ from clusterkit import compiled
 from clusterkit.arrays import Floats
 from clusterkit.dataset import Dataset
 from clusterkit.events import Iteration, Listener, Preview
+from clusterkit.fuzzy.compiled_sheet import CompiledSheet, Twister
 from clusterkit.fuzzy.memberships import Prototypes
 from clusterkit.fuzzy.norms import Euclidean, Objective
-from clusterkit.fuzzy.sheet import CompiledSheet, Moments, RandomMemberships, Sheet, Source
+from clusterkit.fuzzy.sheet import Moments, RandomMemberships, Sheet, Source
 from clusterkit.options import FcmOptions
 from clusterkit.products import middle
 from clusterkit.stream import Stream
@@ -47,7 +48,7 @@ class Passes:
     def __init__(self, data: Dataset, clusters: int, listen: Listener) -> None:
         self.data, self.clusters = data, clusters
         self.origin = middle(data.rows.sample(0))
-        is_large = data.rows.n * clusters * (data.rows.p + 32) > COMPILED_FROM
+        self._is_large = is_large = data.rows.n * clusters * (data.rows.p + 32) > COMPILED_FROM
         if is_large:
             compiled.load("fuzzy", listen)
         self.sheets = data.rows.spans.spawn(
@@ -55,10 +56,12 @@ class Passes:
         )
 
     def random_start(self, stream: Stream) -> RandomMemberships:
-        bookmarks = {}
+        bookmarks, walker = {}, Twister(stream.position()) if self._is_large else stream
         for first, count in self.data.rows.spans.map(lambda span: (span.first, len(span.X))):
-            bookmarks[first] = stream.position()
-            stream.skip(count * self.clusters)
+            bookmarks[first] = walker.position()
+            walker.skip(count * self.clusters)
+        if walker is not stream:
+            stream.go_to(walker.position())
         return RandomMemberships(self.clusters, bookmarks)
 
     def moments(self, source: Source, exponent: float, outer: bool) -> tuple[Floats, Moments]:

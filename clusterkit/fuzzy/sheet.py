@@ -2,15 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from clusterkit import compiled, products
-from clusterkit.arrays import Floats, aligned_zeros, round_up
-from clusterkit.compiled.records import ABREAST, STRIP, Strip
-from clusterkit.fuzzy.memberships import Prototypes, powered, pull_power, pulls, ratios
+from clusterkit import products
+from clusterkit.arrays import Floats
+from clusterkit.fuzzy.memberships import Prototypes, powered, pulls, ratios
 from clusterkit.rows.base import Span
 from clusterkit.stream import Stream
 
@@ -158,56 +156,3 @@ class Sheet:
             np.abs(old.memberships(X, exponent) - new.memberships(X, exponent)).max() >= by
             for X in (self.span.X[part] for part in self.span.chunks(self._width))
         )
-
-
-class CompiledSheet(Sheet):
-    """The same sums from `compiled.fuzzy`. They round differently, so the data's shape alone
-    decides which class is used."""
-
-    def _room_for(self, points: Floats) -> tuple[Any, Floats, Any]:
-        """The kernels, the points padded for them, and their scratch space."""
-        kernels, (count, p) = compiled.load("fuzzy"), points.shape
-        padded = np.zeros((round_up(count, ABREAST), p))
-        padded[:count] = points
-        zeros, width = partial(aligned_zeros, dtype=np.float64), kernels.doubles
-        scratch = Strip(
-            zeros(STRIP, round_up(p + 1, 2), width),
-            zeros(STRIP, len(padded) + 1, width),
-            zeros(len(padded), width),
-            zeros(len(padded), width),
-            zeros(STRIP * width),
-            np.arange((STRIP + 1) * width),
-        )
-        scratch.tiles[:, p] = 1
-        return kernels, padded, scratch
-
-    def _rows(self, block: slice) -> tuple[Floats, Floats]:
-        return self.span.X[block], self.span.weights_of(block)
-
-    def centre_sums(self, centres: Floats, exponent: float) -> list[Floats]:
-        (c, p), power = centres.shape, pull_power(exponent)
-        kernels, padded, scratch = self._room_for(centres - self.origin)
-
-        def of_block(block: slice) -> Floats:
-            sums = np.zeros((len(padded), p + 2))
-            scratch.spreads.fill(0)
-            kernels.weighted_sums(
-                *self._rows(block), self.origin, padded, scratch, c, exponent, power, sums
-            )
-            sums[:, -1] = scratch.spreads.sum(axis=1)
-            return sums[:c]
-
-        return list(map(of_block, self.span.blocks()))
-
-    def try_seeds(self, seeds: Floats, nearest: Floats, keep: bool) -> list[Floats]:
-        lines, each, p = seeds.shape
-        kernels, padded, scratch = self._room_for(seeds.reshape(-1, p))
-
-        def of_block(block: slice) -> Floats:
-            scratch.spreads.fill(0)
-            kernels.try_seeds(
-                *self._rows(block), np.zeros(p), padded, scratch, nearest, block.start, each, keep
-            )
-            return np.asarray(scratch.spreads[: lines * each].sum(axis=1).reshape(lines, each))
-
-        return list(map(of_block, self.span.blocks()))

@@ -1,0 +1,94 @@
+"""`Sheet`'s sums from `compiled.fuzzy`, for large data.
+
+They round differently, so the data's shape alone decides which class is used.
+"""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from clusterkit import compiled
+from clusterkit.arrays import Floats, aligned_zeros, round_up
+from clusterkit.compiled.records import ABREAST, STRIP, Strip
+from clusterkit.fuzzy.memberships import pull_power
+from clusterkit.fuzzy.sheet import RandomMemberships, Sheet
+
+_NO_DRAWS = np.empty((0, 0))
+
+
+class Twister:
+    """Draws what a `Stream` would from one of its bookmarks, several times as fast."""
+
+    def __init__(self, position: Any) -> None:
+        self._name, words, place, *self._rest = position
+        self._state = np.append(words, place).astype(np.uint32)
+
+    def skip(self, draws: int) -> None:
+        compiled.load("fuzzy").advance(self._state, draws, np.empty(0))
+
+    def rows(self, count: int, width: int) -> Floats:
+        draws = np.empty((count, width))
+        compiled.load("fuzzy").advance(self._state, draws.size, draws.reshape(-1))
+        return draws
+
+    def position(self) -> Any:
+        return self._name, self._state[:-1].copy(), int(self._state[-1]), *self._rest
+
+
+class CompiledSheet(Sheet):
+    def _room_for(self, points: Floats) -> tuple[Floats, Strip]:
+        """The points padded for the kernels, and their scratch space."""
+        (count, p), width = points.shape, compiled.load("fuzzy").doubles
+        padded = np.zeros((round_up(count, ABREAST), p))
+        padded[:count] = points
+        zeros = partial(aligned_zeros, dtype=np.float64)
+        scratch = Strip(
+            zeros(STRIP, round_up(p + 1, 2), width),
+            zeros(STRIP, len(padded) + 1, width),
+            zeros(STRIP, count, width),
+            zeros(STRIP, count, width),
+            zeros(STRIP, 1, width),
+            np.zeros(count),
+            zeros(len(padded), width),
+            zeros(STRIP * width),
+            np.empty((STRIP + 1) * width, np.int64),
+        )
+        scratch.tiles[:, p] = 1
+        return padded, scratch
+
+    def random_sums(self, source: RandomMemberships, exponent: float) -> list[Floats]:
+        stream = Twister(source.bookmarks[self.span.first])
+        return self._sums(np.tile(self.origin, (source.clusters, 1)), exponent, stream)
+
+    def centre_sums(self, centres: Floats, exponent: float) -> list[Floats]:
+        return self._sums(centres, exponent, None)
+
+    def _sums(self, centres: Floats, exponent: float, stream: Twister | None) -> list[Floats]:
+        span, (c, p), kernels = self.span, centres.shape, compiled.load("fuzzy")
+        padded, scratch = self._room_for(centres - self.origin)
+        powers = exponent, exponent - 1 if stream else pull_power(exponent)
+
+        def of_block(block: slice) -> Floats:
+            sums = np.zeros((len(padded), p + 2))
+            scratch.spreads.fill(0)
+            for part in span.chunks(c, block) if stream else [block]:
+                rows = span.X[part], span.weights_of(part), self.origin
+                draws = stream.rows(part.stop - part.start, c) if stream else _NO_DRAWS
+                kernels.weighted_sums(*rows, padded, scratch, draws, *powers, sums)
+            sums[:, -1] = scratch.spreads.sum(axis=1)
+            return sums[:c]
+
+        return list(map(of_block, span.blocks()))
+
+    def try_seeds(self, seeds: Floats, nearest: Floats, keep: bool) -> list[Floats]:
+        span, (lines, each, p), kernels = self.span, seeds.shape, compiled.load("fuzzy")
+        padded, scratch = self._room_for(seeds.reshape(-1, p))
+
+        def of_block(block: slice) -> Floats:
+            scratch.spreads.fill(0)
+            rows = span.X[block], span.weights_of(block), np.zeros(p)
+            kernels.try_seeds(*rows, padded, scratch, nearest, block.start, each, keep)
+            return np.asarray(scratch.spreads[: lines * each].sum(axis=1).reshape(lines, each))
+
+        return list(map(of_block, span.blocks()))
