@@ -54,18 +54,22 @@ def other_kmeans(X: Floats, start: Floats, iterations: int) -> dict[str, float]:
 
 
 def fuzzy_c_means(kind: str, X: Floats, U: Floats, m: float, iterations: int) -> tuple[float, Any]:
-    """Its FCM, GK or GG from the memberships U (c, n)."""
+    """Its FCM, GK or GG from the memberships U (c, n). Its GG, like ours, runs GK first."""
 
-    class FromStart(getattr(fcmeans, kind)):
-        def _init_u(self, X: Floats) -> None:
-            self.u = U.T.copy()
+    def from_start(name: str) -> type:
+        class FromStart(getattr(fcmeans, name)):
+            def _init_u(self, X: Floats) -> None:
+                self.u = fit("GK").u if name == "GG" else U.T.copy()
 
-    def fit() -> Any:
-        model = FromStart(n_clusters=len(U), m=m, max_iter=iterations, error=1e-9)
+        return FromStart
+
+    def fit(name: str) -> Any:
+        model = classes[name](n_clusters=len(U), m=m, max_iter=iterations, error=1e-9)
         model.fit(X)
         return model
 
-    return timed(fit)
+    classes = {name: from_start(name) for name in (kind, "GK")}
+    return timed(lambda: fit(kind))
 
 
 def scikit_fuzzy(X: Floats, U: Floats, m: float, iterations: int) -> tuple[float, float]:

@@ -19,8 +19,8 @@ from clusterkit.inputs import Columns, Input, as_input, is_on_dask
 from clusterkit.model import Model
 from clusterkit.options import FcmOptions, KMeansOptions, PrepareOptions
 from clusterkit.results import FcmReplicate, FcmResult, KMeansResult
-from clusterkit.rows.local import one_blas_thread
 from clusterkit.stream import Seed, rng
+from clusterkit.threads import one_blas_thread
 
 Display = str | Listener | None
 

@@ -127,7 +127,7 @@ class Cosine(Distance):
             # Rows that cancel have the same total for every direction, so any will do.
             spare = self.prepare(np.eye(1, centres.shape[1]))
             return self.anchors(np.where(lengths[:, None] == 0, spare, centres))
-        return centres / lengths[:, None]
+        return np.asarray(centres / lengths[:, None])
 
     def factor(self, columns: int) -> float:
         return 0.5

@@ -14,7 +14,8 @@ from clusterkit.errors import DataError, OptionError
 from clusterkit.memory import Workspace
 from clusterkit.options import byte_size, thread_count
 from clusterkit.rows.base import Rows
-from clusterkit.rows.local import LocalRows, Threads
+from clusterkit.rows.local import LocalRows
+from clusterkit.threads import Threads
 
 Columns = str | Sequence[str | int] | None
 

@@ -11,16 +11,17 @@ from clusterkit import limits, survey
 from clusterkit.arrays import Floats, Ints, chunks
 from clusterkit.dataset import scaled
 from clusterkit.errors import DataError, DataWarning, OptionError
-from clusterkit.events import ignore
+from clusterkit.events import Listener, ignore
 from clusterkit.fuzzy.memberships import Prototypes
 from clusterkit.hard.assignment import Assignment, assignments
 from clusterkit.hard.sums import SumGrid
 from clusterkit.inputs import as_input
 from clusterkit.products import distance_table
 from clusterkit.rows.base import Rows
-from clusterkit.rows.local import LocalRows, one_blas_thread
+from clusterkit.rows.local import LocalRows
 from clusterkit.scaling import Scaling
 from clusterkit.survey import Extent
+from clusterkit.threads import one_blas_thread
 
 # A value is far outside if it lies this many training ranges beyond an end of that range.
 _FAR_RANGES = 1.0
@@ -103,16 +104,15 @@ class Model:
                 stacklevel=2,
             )
 
-    def nearest(self, rows: Rows, found: Extent) -> Any:
+    def nearest(self, rows: Rows, found: Extent, listen: Listener = ignore) -> Any:
         """Each row's nearest centre, from 1."""
         data = scaled(rows, found, self.scaling)
         if not data.rows.n:
             return rows.tabulate(lambda X: np.zeros(len(X), np.int64))
         anchors = np.ascontiguousarray(data.distance.anchors(self.prototypes.centres))
         with one_blas_thread():
-            members = assignments(data, SumGrid.absent(), len(anchors), 1, 1, ignore)
-            members.map(Assignment.restart, anchors)
-        return data.rows.gather(members.spawn(Assignment.numbered))
+            members = assignments(data, SumGrid.absent(), len(anchors), 1, 1, listen)
+            return data.rows.gather(members.spawn(_numbered_once, anchors))
 
     def table(self, rows: Rows, name: str) -> Any:
         """All of D or U, with a line per row."""
@@ -145,3 +145,9 @@ class Model:
         """The cluster of each row's highest membership; 0 if that is too low or missing."""
         is_firm = memberships.max(axis=1) >= self.min_membership
         return np.where(is_firm, memberships.argmax(axis=1) + 1, 0)
+
+
+def _numbered_once(members: Assignment, anchors: Floats) -> Ints:
+    """As `Assignment.numbered`, but without a copy, since no pass follows."""
+    members.restart(anchors)
+    return np.add(members.labels, 1, out=members.labels)

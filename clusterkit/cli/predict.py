@@ -48,7 +48,9 @@ def command(**given: Any) -> None:
             destination = Destination(os.devnull) if job.is_report_only else job.destination()
             with open_table(job.source, job.reading, job.workspace) as table:
                 name = table.name
-                tally = score(table, model, job.emit, destination, job.header, job.threads)
+                tally = score(
+                    table, model, job.emit, destination, job.header, job.threads, job.console
+                )
         job.console.report(prediction_report(name, model.columns, tally.sizes, tally.notes))
         tally.warn(model)
         if job.is_report_only:

@@ -8,6 +8,7 @@ import numpy as np
 from clusterkit.arrays import Floats, Ints
 from clusterkit.cli.job import located
 from clusterkit.errors import DataError, DataWarning
+from clusterkit.events import Listener, ignore
 from clusterkit.inputs import local_input
 from clusterkit.memory import Workspace
 from clusterkit.model import Model
@@ -50,7 +51,13 @@ class Tally:
 
 
 def score(
-    table: Table, model: Model, emit: str, destination: Destination, header: bool, threads: int
+    table: Table,
+    model: Model,
+    emit: str,
+    destination: Destination,
+    header: bool,
+    threads: int,
+    listen: Listener = ignore,
 ) -> Tally:
     bins = model.k + 1
     tally = Tally(np.zeros(bins, np.int64))
@@ -60,7 +67,7 @@ def score(
         with located(lambda row, column: table.locate(first + row, column), model.columns):
             rows = local_input(values, None, None, threads, Workspace()).rows
             found = model.survey(rows)
-            labels = model.nearest(rows, found) if model.method == "kmeans" else None
+            labels = model.nearest(rows, found, listen) if model.method == "kmeans" else None
             columns = row_columns(emit, model, values, labels)
             if labels is None:
                 labels = columns["cluster"] if "cluster" in columns else model.strongest(values)

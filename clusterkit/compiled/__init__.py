@@ -12,7 +12,7 @@ from clusterkit.events import Listener, Note, ignore
 _LOAD_SECONDS, _COMPILE_FROM = 0.025, 0.15
 # These serve the steps around a fit. They are never worth a wait of their own, so they are compiled
 # along with the first module that is.
-_ALONG = ("ranges",)
+_ALONG = "ranges", "text"
 _seconds_without = 0.0
 _lock = threading.Lock()
 

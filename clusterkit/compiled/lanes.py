@@ -191,6 +191,15 @@ def _list_bits(context: Any, bits: Any, first: Any, listed: Any, count: Any) -> 
     return types.intp(types.uint64, types.intp, listed, types.intp), generate
 
 
+def _fused(context: Any, x: Any, y: Any, z: Any) -> Any:
+    """x * y + z of single doubles, rounded only once."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _call(builder, "fma.f64", args[0].type, *args)
+
+    return types.float64(types.float64, types.float64, types.float64), generate
+
+
 def _filled(dtype: Any) -> Any:
     """A function that puts one number in every lane."""
 
@@ -257,5 +266,5 @@ def _turn_square(
 
 singles, doubles = _filled(types.float32), _filled(types.float64)
 load, store, prefetch = intrinsic(_load), intrinsic(_store), intrinsic(_prefetch)
-like, turn_square = intrinsic(_like), intrinsic(_turn_square)
+like, turn_square, fused = map(intrinsic, (_like, _turn_square, _fused))
 look_up, not_positive, list_bits = map(intrinsic, (_look_up, _not_positive, _list_bits))

@@ -18,8 +18,9 @@ from clusterkit.events import Listener, Progress, without_runs
 from clusterkit.hard import fit as hard
 from clusterkit.inputs import Columns, as_input
 from clusterkit.options import FcmOptions, KMeansOptions, PrepareOptions
-from clusterkit.rows.local import local, one_blas_thread
+from clusterkit.rows.local import local
 from clusterkit.stream import Seed, Stream, rng
+from clusterkit.threads import one_blas_thread
 
 LOWER_IS_BETTER = ("davies-bouldin", "xie-beni", "partition-entropy")
 MATLAB_REPLICATES = 5

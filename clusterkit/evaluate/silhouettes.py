@@ -13,7 +13,8 @@ from clusterkit.errors import DataError, OptionError
 from clusterkit.evaluate.groups import Groups
 from clusterkit.inputs import Columns, as_input
 from clusterkit.rows.base import with_gaps
-from clusterkit.rows.local import local, one_blas_thread
+from clusterkit.rows.local import local
+from clusterkit.threads import one_blas_thread
 
 _TILE_ROWS, _TILE_OTHERS = 256, 384
 
@@ -171,7 +172,7 @@ def _cityblock_means(groups: Groups) -> tuple[Floats, Floats]:
 
     rows.threads.map(sort, range(rows.p))
     own, other = np.empty(n), np.full(n, np.inf)
-    for batch in cuts(groups.k, rows.threads.count):
+    for batch in cuts(groups.k, rows.threads.most):
         clusters = range(batch.start, batch.stop)
         for cluster, distances in zip(
             clusters, rows.threads.map(mean_distances, clusters), strict=True

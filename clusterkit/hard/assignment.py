@@ -84,7 +84,7 @@ class Assignment:
         X, weights = self.span.X, self.span.weights
         for part in chunks(len(rows) if self.sums.size else 0, self.sums[0].size):
             chosen = rows[part]
-            if X.size <= _SMALL_CELLS:
+            if X.size <= _SMALL_CELLS and not isinstance(self.screen, CompiledScreen):
                 limbs = self._all_limbs.take(chosen, axis=0)
             else:
                 limbs = self.grid.limbs(X[chosen], None if weights is None else weights[chosen])

@@ -23,7 +23,8 @@ from numpy.typing import NDArray
 from clusterkit.arrays import Flags, Floats, Ints
 from clusterkit.memory import Workspace
 from clusterkit.rows.base import Crew, Keep, Member, Rewrite, Rows, Span, T, copy_rows, with_gaps
-from clusterkit.rows.local import LocalRows, Threads, one_blas_thread
+from clusterkit.rows.local import LocalRows
+from clusterkit.threads import Threads, one_blas_thread
 
 Block = tuple[Floats, Floats | None]  # one partition's rows and weights
 _SPANS = 0  # the crew that every shard starts with

@@ -1,11 +1,8 @@
-"""Rows in this process, in memory or mapped, and the only thread pool."""
+"""Rows in this process, in memory or mapped."""
 
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import cache
+from collections.abc import Callable
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,65 +11,12 @@ from clusterkit.arrays import Flags, Floats, Ints, checksum, cuts
 from clusterkit.memory import Workspace
 from clusterkit.options import refuse_on_dask
 from clusterkit.rows.base import Crew, Keep, Member, Rewrite, Rows, Span, T, copy_rows, with_gaps
-
-if TYPE_CHECKING:
-    from concurrent.futures import ThreadPoolExecutor
+from clusterkit.threads import Threads, one_blas_thread
 
 # Below this many numbers a block is not worth a thread's wake-up or a merge.
 _LEAST_BLOCK_CELLS = 1 << 16
 _MOST_BLOCKS = 64
 _CHEAP_COPY_CELLS = 1 << 19
-
-
-class Threads:
-    """Runs calls side by side. The threads start on first use and end with this object."""
-
-    def __init__(self, count: int) -> None:
-        self.count = count
-        self._pool: ThreadPoolExecutor | None = None
-
-    def map(self, function: Callable[..., T], items: Sequence[Any], *args: Any) -> list[T]:
-        if len(items) < 2 or self.count == 1:
-            return [function(item, *args) for item in items]
-        if self._pool is None:
-            from concurrent.futures import ThreadPoolExecutor
-
-            self._pool = ThreadPoolExecutor(self.count, "clusterkit")
-        if len(items) > self.count:
-            return list(self._pool.map(lambda item: function(item, *args), items))
-        # With an item each, this thread takes one too and saves a hand-over.
-        others = [self._pool.submit(function, item, *args) for item in items[1:]]
-        return [function(items[0], *args), *(other.result() for other in others)]
-
-
-class _BlasLimit:
-    """BLAS's own threads would fight ours. The count lets calls from several threads overlap."""
-
-    lock = threading.Lock()
-    users = 0
-    limiter: Any = None
-
-
-@cache
-def _thread_controller() -> Any:
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController().select(user_api="blas")
-
-
-@contextmanager
-def one_blas_thread() -> Iterator[None]:
-    with _BlasLimit.lock:
-        if not _BlasLimit.users:
-            _BlasLimit.limiter = _thread_controller().limit(limits=1)
-        _BlasLimit.users += 1
-    try:
-        yield
-    finally:
-        with _BlasLimit.lock:
-            _BlasLimit.users -= 1
-            if not _BlasLimit.users:
-                _BlasLimit.limiter.restore_original_limits()
 
 
 class LocalCrew(Crew[Member]):
@@ -109,7 +53,7 @@ class LocalRows(Rows):
         blocks = min(_MOST_BLOCKS, 1 << (X.size // _LEAST_BLOCK_CELLS).bit_length() * 2 // 3)
         self._block_rows = max(1, -(-self.n // blocks))
         blocks = max(1, -(-self.n // self._block_rows))
-        shares = min(threads.count, blocks)
+        shares = min(threads.most, blocks)
         edges = [min(self.n, blocks * i // shares * self._block_rows) for i in range(shares + 1)]
         self.spans = LocalCrew([self._span(*ends) for ends in pairwise(edges)], threads)
 
@@ -128,7 +72,7 @@ class LocalRows(Rows):
 
     def detached(self) -> "LocalRows":
         X = self.X.copy() if self.X.size <= _CHEAP_COPY_CELLS else self.X
-        return LocalRows(X, self.weights, Threads(self.threads.count), self.workspace)
+        return LocalRows(X, self.weights, self.threads, self.workspace)
 
     def fingerprint(self, known_checksum: int | None = None) -> object:
         """The checksum shows an edit, and a sample shows a shuffle."""

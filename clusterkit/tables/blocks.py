@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from clusterkit.arrays import Floats
 from clusterkit.tables import arrow
+from clusterkit.tables.numerals import NumberReader
 from clusterkit.tables.options import SPACES
 
 BLOCK_CELLS = 1 << 18
@@ -31,9 +32,7 @@ class Block(ABC):
         """One column's cells, without quotes or nulls."""
 
     @abstractmethod
-    def numbers(
-        self, columns: list[int], parse: Callable[[arrow.Array], Floats | None]
-    ) -> Floats | None:
+    def numbers(self, columns: list[int], reader: NumberReader) -> Floats | None:
         """The columns as a matrix, or None if they are not all plain numbers."""
 
     @abstractmethod
@@ -68,9 +67,9 @@ def limit_threads(count: int) -> None:
 def read_ahead(work: Callable[[Item], Done], items: Iterable[Item]) -> Iterator[Done]:
     """`map` on several threads, never more than a few items ahead of its consumer."""
     remaining = iter(items)
-    opening = list(islice(remaining, 2))
+    opening = list(islice(remaining, 3))  # fewer do not repay starting threads
     threads = min(pa.cpu_count(), _MOST_THREADS)
-    if len(opening) < 2 or threads < 2:
+    if len(opening) < 3 or threads < 2:
         yield from map(work, chain(opening, remaining))
         return
     from concurrent.futures import Future, ThreadPoolExecutor

@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
-from functools import cached_property
 
 from clusterkit.tables import splitting
 from clusterkit.tables.numerals import looks_numeric
@@ -16,13 +15,10 @@ _DELIMITERS = "\t;|,"  # in order of preference: a comma may be a decimal mark
 @dataclass
 class Row:
     cells: list[str]
+    numeric: list[bool]
     start: int
     end: int
     joined: bool = False  # no empty line parts it from the row before
-
-    @cached_property
-    def numeric(self) -> list[bool]:
-        return [looks_numeric(cell) for cell in self.cells]
 
     @property
     def is_comment(self) -> bool:
@@ -36,12 +32,15 @@ def _split_rows(sample: bytes, delimiter: str) -> list[Row]:
     records = splitting.split(chunk, delimiter)
     starts, ends = (positions.tolist() for positions in records.bounds(slice(None)))
     rows: list[Row] = []
-    for record, (start, end) in enumerate(zip(starts, ends, strict=True)):
-        cells = splitting.cell_texts(chunk, records, record)
+    texts = splitting.cell_texts(chunk, records)
+    numeric = list(map(looks_numeric, texts))
+    places = records.first.tolist(), (records.first + records.counts).tolist()
+    for start, end, first, after in zip(starts, ends, *places, strict=True):
+        cells = texts[first:after]
         # A lone pair of quotes holds the place of a missing value in a table of one column.
         if any(cells) or sample[start:end] == b'""':
             joined = bool(rows) and sample[rows[-1].end : start].strip(b" ") in _LINE_ENDS
-            rows.append(Row(cells, start, end, joined))
+            rows.append(Row(cells, numeric[first:after], start, end, joined))
     return rows
 
 
@@ -60,11 +59,11 @@ def choose_delimiter(
     if given:
         return given, _split_rows(sample, given)
     lines = [line for line in sample.splitlines() if not line.startswith((b"#", b"%"))]
-    with_digits = sum(re.search(rb"\d", line) is not None for line in lines)
+    with_digits = sum(map(bool, map(re.compile(rb"\d").search, lines)))
 
     def score(rows: list[Row]) -> int:
         table = body(rows)
-        spanned = sum(1 + splitting.count_lines(sample[row.start : row.end]) for row in table)
+        spanned = sum(len(sample[row.start : row.end].splitlines()) for row in table)
         if not table or len(table[0].cells) < 2 or 2 * spanned < with_digits:
             return 0
         return 1 + sum(sum(row.numeric) for row in table)

@@ -36,6 +36,7 @@ NUMBER_LIKE = (
     rf"^[-+\x28<>~−]? ?(?:{_CURRENCY} ?)?[-\x28]?(?:{_EITHER_WAY}|{_INFINITY})"  # noqa: RUF001
     rf"[-\x29]?{_SUFFIX}?$"
 )
+_PLAIN_FRACTION = re.compile(r"-?[0-9]+\.([0-9]{1,2}|[0-9]{4,})(e[-+][0-9]+)?")
 _number_like = re.compile(NUMBER_LIKE).match
 
 
@@ -64,6 +65,10 @@ class Column:
 
 def find_decimal_mark(cells: arrow.Array) -> str | None:
     """The mark that most cells prove, if any does: 1,234 and 1.234 could be either."""
+    # With no comma to outvote it, one early cell is proof enough.
+    early = arrow.to_strings(cells[:64])
+    if b"," not in arrow.to_bytes(cells) and any(map(_PLAIN_FRACTION.fullmatch, early)):
+        return "."
     cells = _tidy(cells)
     cells = arrow.take(cells, np.flatnonzero(arrow.matches(cells, NUMBER_LIKE)))
     telling = ~arrow.matches(cells, r"^\D*[1-9]\d{0,2}[.,]\d{3}\D*$")

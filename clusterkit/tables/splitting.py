@@ -10,12 +10,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from clusterkit import limits
-from clusterkit.arrays import Ints
+from clusterkit import compiled, limits
+from clusterkit.arrays import Flags, Ints
 from clusterkit.errors import DataError
 from clusterkit.tables.options import SPACES
 
 QUOTE, _LF, _CR, _TAB = b'"\n\r\t'
+_SAVED_PER_BYTE = 3e-10  # seconds, by the kernel
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class Records:
     def bounds(self, records: Ints | slice) -> tuple[Ints, Ints]:
         """Where whole records start and end."""
         first = self.first[records]
-        return self.starts[first], self.ends[first + self.counts[records] - 1]
+        return self.starts.take(first), self.ends.take(first + self.counts[records] - 1)
 
 
 def count_lines(data: bytes) -> int:
@@ -125,8 +126,8 @@ def split(chunk: Chunk, delimiter: str) -> Records:
     if len(chunk.quotes):
         stretches = np.diff(chunk.quotes, prepend=0, append=len(codes))
         is_end &= np.repeat(np.arange(len(stretches)) % 2 == 0, stretches)
-    ends = np.flatnonzero(is_end)
-    marks = codes[ends]
+    ends = _places(is_end)
+    marks = codes.take(ends)
     last = np.flatnonzero((marks == _LF) | (marks == _CR))
     ends = ends.astype(np.int32)
     starts = np.zeros_like(ends)
@@ -136,18 +137,30 @@ def split(chunk: Chunk, delimiter: str) -> Records:
         starts, ends, last = starts[filled], ends[filled], np.searchsorted(filled, last + 1) - 1
     counts = np.diff(last, prepend=-1)
     limits.enforce(int(counts.max(initial=0)), limits.COLUMNS, "columns")
-    last, counts = last[counts > 0], counts[counts > 0]
+    if not counts.all():
+        last, counts = last[counts > 0], counts[counts > 0]
     first = last + 1 - counts
-    written = ends[last] > starts[first]
-    return Records(starts, ends, first[written], counts[written])
+    written = ends.take(last) > starts.take(first)
+    kept = slice(None) if written.all() else written
+    return Records(starts, ends, first[kept], counts[kept])
 
 
-def cell_texts(chunk: Chunk, records: Records, record: int) -> list[str]:
-    """One record's cells, unquoted and trimmed."""
-    cells = slice(records.first[record], records.first[record] + records.counts[record])
+def _places(flags: Flags) -> Ints:
+    if not compiled.pays("text", _SAVED_PER_BYTE * len(flags)):
+        return np.flatnonzero(flags)
+    places = np.empty(np.count_nonzero(flags) + 8, np.int64)
+    compiled.load("text").list_ends(np.packbits(flags, bitorder="little"), places)
+    return places[:-8]
+
+
+def cell_texts(chunk: Chunk, records: Records, record: int | None = None) -> list[str]:
+    """One record's cells, or all of them, unquoted and trimmed."""
+    cells = slice(None)
+    if record is not None:
+        cells = slice(records.first[record], records.first[record] + records.counts[record])
     spans = zip(records.starts[cells].tolist(), records.ends[cells].tolist(), strict=True)
     texts = [chunk.data[start:end].decode(errors="replace").strip() for start, end in spans]
     return [
-        text[1:-1].replace('""', '"').strip() if text[1:] and text[0] == text[-1] == '"' else text
+        text[1:-1].replace('""', '"').strip() if text[:1] == '"' == text[1:][-1:] else text
         for text in texts
     ]

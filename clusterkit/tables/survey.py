@@ -30,11 +30,12 @@ def scan(block: Block, reader: NumberReader, columns: list[int], awkward: Collec
     """Read `columns` all at once where that works. Those known to be `awkward` go one by one."""
     plain = [column for column in columns if column not in awkward]
     singles = [column for column in columns if column in awkward]
-    result = Scan(block, np.full((block.rows, block.width), np.nan))
+    result = Scan(block, np.empty((block.rows, block.width)))
+    result.values[:, sorted(set(range(block.width)) - set(columns))] = np.nan
     groups = [plain] if plain else []
     while groups:
         group = groups.pop()
-        values = block.numbers(group, reader.plain)
+        values = block.numbers(group, reader)
         if values is not None and len(group) == block.width:
             result.values = reader.without_codes(values)
         elif values is not None:
@@ -92,9 +93,13 @@ class Survey:
 
     def _find_padded(self, scan: Scan) -> None:
         """Nobody writes a quantity as 00019, so a column with such a cell holds codes."""
-        is_whole = ~(np.modf(scan.values)[0] > 0).any(axis=0) & (scan.values > 0).any(axis=0)
+        suspects = np.arange(scan.block.width)
+        for rows in (scan.values[:16], scan.values):  # a few rows clear most columns
+            values = rows[:, suspects]
+            suspects = suspects[~(values > np.trunc(values)).any(axis=0)]
+        suspects = suspects[(scan.values[:, suspects] > 0).any(axis=0)]
         # A look at each of thousands of columns would be slow, and codes come early.
-        for column in np.flatnonzero(is_whole)[:_MOST_CODE_COLUMNS].tolist():
+        for column in suspects[:_MOST_CODE_COLUMNS].tolist():
             cells = scan.block.text(column)
             if (
                 arrow.matches(cells, r"^ *0\d{3,} *$").any()

@@ -2,19 +2,25 @@
 
 import re
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
+from clusterkit import compiled
 from clusterkit.arrays import Flags, Floats, Ints
 from clusterkit.errors import DataError
 from clusterkit.tables import arrow, splitting
 from clusterkit.tables.blocks import Block
 from clusterkit.tables.layout import Layout
-from clusterkit.tables.numerals import looks_numeric
+from clusterkit.tables.numerals import NumberReader, looks_numeric
 from clusterkit.tables.options import SPACES
 
+_SAVED_PER_CELL = 1e-8  # seconds, by the kernel
 _TOTAL = re.compile(r"((grand|overall) )?(totals?|totale|sum|summe|gesamt) ?:?", re.IGNORECASE)
+
+
+def _is_among(codes: Ints, choices: bytes) -> Flags:
+    return np.asarray(reduce(np.logical_or, (codes == choice for choice in choices)))
 
 
 class TextBlock(Block):
@@ -37,12 +43,20 @@ class TextBlock(Block):
     def text(self, column: int) -> arrow.Array:
         return self.cells(slice(None), [column])
 
-    def numbers(
-        self, columns: list[int], parse: Callable[[arrow.Array], Floats | None]
-    ) -> Floats | None:
-        every = slice(None)
-        values = parse(self.cells(every, columns if len(columns) < self.width else every))
-        return None if values is None else values.reshape(self.rows, len(columns))
+    def numbers(self, columns: list[int], reader: NumberReader) -> Floats | None:
+        starts, ends = self._edges(
+            slice(None), columns if len(columns) < self.width else slice(None)
+        )
+        if not compiled.pays("text", _SAVED_PER_CELL * len(starts)):
+            values = reader.plain(self._cells_at(starts, ends))
+            return None if values is None else values.reshape(self.rows, len(columns))
+        text, values = np.frombuffer(self._chunk.data, np.uint8), np.empty(len(starts))
+        if compiled.load("text").read_cells(text, starts, ends, ord(reader.decimal or "."), values):
+            unread = np.flatnonzero(np.isnan(values))
+            if (rest := reader.plain(self._cells_at(starts[unread], ends[unread]))) is None:
+                return None
+            values[unread] = rest
+        return values.reshape(self.rows, len(columns))
 
     def place(self, row: int) -> str:
         return self._place(self._kept[row])
@@ -56,7 +70,13 @@ class TextBlock(Block):
 
     def cells(self, rows: slice, columns: slice | list[int]) -> arrow.Array:
         """Row after row of cells, without their quotes."""
-        starts, ends = (positions[rows, columns].ravel() for positions in self._spans)
+        return self._cells_at(*self._edges(rows, columns))
+
+    def _edges(self, rows: slice, columns: slice | list[int]) -> tuple[Ints, Ints]:
+        starts, ends = self._spans
+        return starts[rows, columns].ravel(), ends[rows, columns].ravel()
+
+    def _cells_at(self, starts: Ints, ends: Ints) -> arrow.Array:
         data, quotes = self._chunk.data, self._chunk.quotes
         if not len(quotes):
             return arrow.slices(data, starts, ends)
@@ -88,14 +108,15 @@ class TextBlock(Block):
         starts, ends = self._records.bounds(slice(None))
         is_data = ends - starts >= counts
         # A row's first and last bytes rule nearly all rows out of each closer look.
-        opening, closing = (np.frombuffer(data, np.uint8)[edge] for edge in (starts, ends - 1))
+        opening, closing = (np.frombuffer(data, np.uint8).take(edge) for edge in (starts, ends - 1))
         mark = rf"\x{ord(layout.delimiter):02x}"
-        blanks = list(f' \t"{layout.delimiter}'.encode())
-        hollow = np.flatnonzero(is_data & np.isin(opening, blanks) & np.isin(closing, blanks))
+        blanks = f' \t"{layout.delimiter}'.encode()
+        hollow = np.flatnonzero(is_data & _is_among(opening, blanks) & _is_among(closing, blanks))
         if len(hollow) and self.width > 1:
             is_data[hollow] = arrow.matches(self._lines(hollow), rf'[^ \t"{mark}]')
-        if (header := layout.header) and not all(map(looks_numeric, layout.names or ())):
-            alike = np.flatnonzero((ends - starts == len(header)) & (opening == header[0]))
+        header = layout.header or b"\n"
+        alike = np.flatnonzero((ends - starts == len(header)) & (opening == header[0]))
+        if len(alike) and not all(map(looks_numeric, layout.names or ())):
             typed = arrow.from_strings([header.decode(errors="surrogateescape")])
             self._skip(is_data, alike[arrow.is_in(self._lines(alike), typed)], "repeats the header")
         if b"S" in data and (b"Subtotal" in data or b"SUBTOTAL" in data):
@@ -103,7 +124,7 @@ class TextBlock(Block):
             found = arrow.matches(self._lines(rows), rf'(?i)^[ "{mark}]*subtotal\b')
             self._skip(is_data, rows[found], "is a subtotal")
         lone = (counts == 1) & (layout.least_width > 1 or self.width > 2)
-        odd = np.flatnonzero(is_data & (lone | (opening == ord("#")) | (opening == ord("%"))))
+        odd = np.flatnonzero(is_data & (lone | _is_among(opening, b"#%")))
         remarks = [record for record in odd.tolist() if self._is_remark(record)]
         self._skip(is_data, np.array(remarks, np.intp), "is not data")
         return is_data

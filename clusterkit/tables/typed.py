@@ -67,16 +67,14 @@ class _ArrowBlock(_TypedBlock):
     def stored(self, column: int) -> arrow.Array:
         return self._columns[column]
 
-    def numbers(
-        self, columns: list[int], parse: Callable[[arrow.Array], Floats | None]
-    ) -> Floats | None:
+    def numbers(self, columns: list[int], reader: NumberReader) -> Floats | None:
         values = np.empty((len(columns), self.rows))
         for at, column in enumerate(columns):
             stored = self._columns[column]
             # Arrow's own cast of a decimal is not the nearest double.
             if _is_number(stored.type) and not pa.types.is_decimal(stored.type):
                 values[at] = arrow.to_numpy(arrow.cast(stored, pa.float64()))
-            elif (parsed := parse(self.text(column))) is not None:
+            elif (parsed := reader.plain(self.text(column))) is not None:
                 values[at] = parsed
             else:
                 return None
@@ -160,9 +158,7 @@ class _MatrixBlock(_TypedBlock):
         values = self._matrix[:, column]
         return arrow.from_numpy(values, np.isnan(values))
 
-    def numbers(
-        self, columns: list[int], parse: Callable[[arrow.Array], Floats | None]
-    ) -> Floats | None:
+    def numbers(self, columns: list[int], reader: NumberReader) -> Floats | None:
         chosen = self._matrix if len(columns) == self.width else self._matrix[:, columns]
         return np.asarray(chosen, np.float64)
 

@@ -5,6 +5,7 @@ import io
 from bisect import bisect_right
 from dataclasses import replace
 from itertools import accumulate
+from types import SimpleNamespace
 from typing import Any
 
 from clusterkit import limits
@@ -14,7 +15,6 @@ from clusterkit.tables.columns import listing
 from clusterkit.tables.delimited import DelimitedTable
 from clusterkit.tables.options import ReadOptions
 from clusterkit.tables.source import Source
-from clusterkit.tables.splitting import count_lines
 from clusterkit.tables.typed import damaged
 
 _ROWS_TO_JUDGE = 1000
@@ -35,8 +35,8 @@ class WorkbookTable(DelimitedTable):
             sheet = max(sheets, key=_count_numbers)
             limits.enforce(sheet.width, limits.COLUMNS, "columns")
             top = sheet.start[0] if sheet.start else 0
-            lines = [b"\n"] * top + [_line(row, options.decimal) for row in sheet.to_python()]
-        self._last_lines = list(accumulate(map(count_lines, lines)))
+            lines = [b"\n"] * top + _lines(sheet.to_python(), options.decimal or ".")
+        self._last_lines = list(accumulate(len(line.splitlines()) for line in lines))
         source = Source(name, io.BytesIO(b"".join(lines)), workspace, seekable=True)
         super().__init__(source, replace(options, delimiter=",", encoding="utf-8"), workspace)
         if len(sheets) > 1:
@@ -62,12 +62,17 @@ def _count_numbers(sheet: Any) -> tuple[int, int]:
     return sum(type(cell) in (int, float) for row in rows for cell in row), len(rows)
 
 
-def _line(row: list[Any], decimal: str | None) -> bytes:
+def _lines(rows: list[list[Any]], decimal: str) -> list[bytes]:
     def typed(cell: object) -> object:
         if isinstance(cell, float):
-            return repr(cell).removesuffix(".0").replace(".", decimal or ".")
+            return repr(cell).removesuffix(".0").replace(".", decimal)
         return str(cell).upper() if isinstance(cell, bool) else cell
 
-    line = io.StringIO()
-    csv.writer(line).writerow(map(typed, row))
-    return line.getvalue().removesuffix("\r\n").encode() + b"\n"
+    lines: list[str] = []
+    # The writer itself is right about a fraction with a point, and most cells are that.
+    fraction = float if decimal == "." else None
+    csv.writer(SimpleNamespace(write=lines.append)).writerows(
+        [cell if type(cell) is fraction and cell % 1 else typed(cell) for cell in row]
+        for row in rows
+    )
+    return [line.removesuffix("\r\n").encode() + b"\n" for line in lines]

@@ -23,6 +23,7 @@ Columns = dict[str, NDArray[Any]]
 # The new columns for rows start:stop. An integer 0 and a NaN are written as empty cells.
 Results = Callable[[int, int], Columns]
 _PLAIN = Style()
+_LEAST_ROWS = 64
 
 
 @dataclass(frozen=True)
@@ -106,7 +107,7 @@ class _Output:
             style = replace(style, delimiter=",")
         self._style = style
         self._types = parquet.column_types(table) if sink.suffix == ".parquet" and table else []
-        self._step = 0
+        self._step = _LEAST_ROWS
 
     def carry(self, block: Block) -> list[arrow.Array]:
         if self._table is None:
@@ -118,12 +119,12 @@ class _Output:
     def parts(
         self, first: int, rows: int, carried: list[arrow.Array], results: Results
     ) -> Iterator[_Part]:
-        """Ask for results in portions. The first row alone tells how wide they are."""
+        """Ask for results in portions. The first, a small one, tells how wide they are."""
         done = 0
         while done < rows:
-            stop = min(rows, done + max(1, self._step))
+            stop = min(rows, done + self._step)
             new = results(first + done, first + stop)
-            self._step = max(64, BLOCK_CELLS // max(1, len(new)))
+            self._step = max(_LEAST_ROWS, BLOCK_CELLS // max(1, len(new)))
             yield _Part([column[done:stop] for column in carried], new)
             done = stop
 
