@@ -19,8 +19,8 @@ from clusterkit.options import FcmOptions
 from clusterkit.products import middle
 from clusterkit.stream import Stream
 
-# From this size, a typical fit in NumPy takes longer than loading Numba.
-COMPILED_FROM = 20_000_000
+# From this size, the kernels save a typical fit several times what it takes to load them.
+COMPILED_FROM = 5_000_000
 _MATLAB_ITERATIONS = 100
 # Memberships that have not settled by now never will, as with flat clusters of a few rows.
 _SAFETY_ITERATIONS = 5000
