@@ -234,7 +234,9 @@ def test_a_flat_row_is_left_out_of_standardized_rows(cli):
     done = cli("kmeans", *arguments, "-k", 2, "--standardize-rows", "--save-model", "m.json")
     assert done.stdout.split() == ["2", '""', "2", "1"]
     assert "1 of 4 rows has no spread" in done.stderr
-    assert cli("predict", "m.json", *arguments).stdout == done.stdout
+    again = cli("predict", "m.json", *arguments)
+    assert again.stdout == done.stdout
+    assert "1 of 4 rows could not be assigned, for lack of spread" in again.stderr
 
 
 def test_points_that_could_mark_thousands_between_semicolons_are_not_guessed_at(cli):

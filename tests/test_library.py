@@ -1,3 +1,5 @@
+import multiprocessing
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -106,3 +108,15 @@ def test_matlabs_off_is_off():
     assert ck.kmeans([0, 4, 7], start=[2, 7], online_phase="off").total == 8
     with pytest.raises(ck.OptionError, match="True or False"):
         ck.kmeans([0, 4, 7], 2, standardize="no")
+
+
+def total_membership(X):
+    return ck.fcm(X, start=[0, 1], max_iter=1, threads=2).U[0].sum()
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_forked_child_starts_its_own_threads():
+    X = np.linspace(0, 1, 300_000)
+    expected = total_membership(X)
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.apply_async(total_membership, [X]).get(timeout=60) == expected

@@ -10,9 +10,9 @@ from clusterkit.options import is_auto
 from clusterkit.report import summary
 from clusterkit.report.hints import column_hints
 from clusterkit.report.outputs import Archive, results_of, write_output
-from clusterkit.report.text import count
 from clusterkit.results import FcmResult, KMeansResult, Result
 from clusterkit.tables import Destination, Features, write_rows
+from clusterkit.words import count
 
 # The library's function, with the command's own flags already given.
 Fit = Callable[..., KMeansResult | FcmResult]

@@ -11,7 +11,8 @@ import click
 
 from clusterkit.cli import compare, evalclusters, fcm, iris, kmeans, predict
 from clusterkit.errors import ClusterkitError
-from clusterkit.report.text import printable, tell
+from clusterkit.report.text import tell
+from clusterkit.words import printable
 
 _INTERRUPTED = 130
 

@@ -25,6 +25,7 @@ class Tally:
     extent: Extent | None = None
     notes: list[str] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
+    flat: int = 0  # rows that have no spread to standardize
 
     def __add__(self, other: "Tally") -> "Tally":
         extent = (
@@ -37,6 +38,7 @@ class Tally:
             extent,
             list(dict.fromkeys(self.notes + other.notes)),
             self.doubts + other.doubts,
+            self.flat + other.flat,
         )
 
     def warn(self, model: Model) -> None:
@@ -44,10 +46,12 @@ class Tally:
             warnings.warn(doubt, DataWarning, stacklevel=2)
         if self.extent:
             model.warn_if_far(self.extent.low, self.extent.high)
-            if self.extent.incomplete and model.scaling.fill is None:
-                count, n = self.extent.incomplete, self.sizes.sum()
-                message = f"{count:,} of {n:,} rows could not be assigned, for missing values"
-                warnings.warn(message, DataWarning, stacklevel=2)
+            gaps = self.extent.incomplete * (model.scaling.fill is None)
+            for count, cause in ((gaps, "missing values"), (self.flat, "lack of spread")):
+                if count:
+                    share = f"{count:,} of {self.sizes.sum():,} rows"
+                    message = f"{share} could not be assigned, for {cause}"
+                    warnings.warn(message, DataWarning, stacklevel=2)
 
 
 def score(
@@ -72,6 +76,9 @@ def score(
             if labels is None:
                 labels = columns["cluster"] if "cluster" in columns else model.strongest(values)
         tally += Tally(np.bincount(labels, minlength=bins), found)
+        if model.scaling.standardize_rows:
+            unusable = int(np.isnan(model.scaling.apply(values)).any(axis=1).sum())
+            tally.flat += unusable - found.incomplete * (model.scaling.fill is None)
         return columns
 
     with destination.open() as sink:

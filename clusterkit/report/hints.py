@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from clusterkit.model import Model
-from clusterkit.report.text import listing, printable
 from clusterkit.rows.base import Rows
+from clusterkit.words import listing, printable
 
 _SAMPLE_CELLS = 50_000
 _DOMINANT_SHARE = 0.9

@@ -10,8 +10,8 @@ from clusterkit.arrays import Floats
 from clusterkit.events import Event, Iteration, RunChosen, RunStarted
 from clusterkit.report.figures import PlotFile, colour, marker
 from clusterkit.report.scatter import View, add_legend, add_shade_key, draw_clusters
-from clusterkit.report.text import printable
 from clusterkit.results import FcmResult, Result
+from clusterkit.words import printable
 
 if TYPE_CHECKING:
     from clusterkit.evaluate.comparison import Contest

@@ -7,9 +7,9 @@ import numpy as np
 
 from clusterkit.arrays import Floats, Ints
 from clusterkit.report.figures import colour, marker
-from clusterkit.report.text import printable
 from clusterkit.results import FcmResult, Result
 from clusterkit.rows.local import local
+from clusterkit.words import printable
 
 _AXES_SAMPLE_CELLS = 1_000_000
 _MANY_POINTS = 20_000

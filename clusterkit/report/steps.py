@@ -6,7 +6,8 @@ import numpy as np
 
 from clusterkit.arrays import Floats
 from clusterkit.events import Event, Iteration, Preview, Reassigned, RunStarted
-from clusterkit.report.text import Write, listing, table
+from clusterkit.report.text import Write, table
+from clusterkit.words import listing
 
 _MOST_ROWS, _MOST_CLUSTERS, _MOST_VALUES = 20, 8, 6
 

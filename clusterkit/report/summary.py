@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from clusterkit.arrays import Floats, Ints
-from clusterkit.report.text import count, listing, printable, table
+from clusterkit.report.text import table
 from clusterkit.results import FcmResult, KMeansResult
+from clusterkit.words import count, listing, printable
 
 if TYPE_CHECKING:
     from clusterkit.evaluate.agreement import Agreement

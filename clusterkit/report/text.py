@@ -5,6 +5,8 @@ import sys
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 
+from clusterkit.words import printable
+
 Write = Callable[[str], None]
 
 
@@ -14,13 +16,6 @@ def tell(text: str) -> None:
         print(text, file=sys.stderr, flush=True)
     except OSError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
-
-
-def printable(text: str) -> str:
-    """Users' text on one line, with nothing in it that a terminal would obey."""
-    return "".join(
-        repr(char)[1:-1] if unicodedata.category(char) in ("Cc", "Cs") else char for char in text
-    )
 
 
 def _width(text: str) -> int:
@@ -40,12 +35,3 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]], left: Sequence[i
         return cell + gap if column in left else gap + cell
 
     return "\n".join("  ".join(padded(*cell) for cell in enumerate(row)).rstrip() for row in lines)
-
-
-def listing(items: Sequence[object], most: int) -> str:
-    shown = ", ".join(printable(str(item)) for item in items[:most])
-    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

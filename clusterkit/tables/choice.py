@@ -9,6 +9,7 @@ from clusterkit.tables import columns
 from clusterkit.tables.numerals import looks_numeric
 from clusterkit.tables.options import ColumnRequest
 from clusterkit.tables.survey import Example, Survey
+from clusterkit.words import listing
 
 _SHOWN_CHARACTERS = 40
 
@@ -86,7 +87,7 @@ class Choice:
         """Refuse features that are not all numbers."""
         exact = self._request.exact
         if not used:
-            found = columns.listing([f"{name} ({why})" for name, why in self.left_out()], 6)
+            found = listing([f"{name} ({why})" for name, why in self.left_out()], 6)
             raise DataError(
                 f"{self._table} has no numeric column to cluster on: {found}; "
                 "check --delimiter and --decimal, or name --columns"
@@ -94,7 +95,7 @@ class Choice:
         if exact is not None and len(used) != len(exact):
             raise DataError(
                 f"{self._table} has {len(used)} numeric columns, but the model has "
-                f"{len(exact)} ({columns.listing(exact)}); name those in a header line"
+                f"{len(exact)} ({listing(exact)}); name those in a header line"
             )
         needed = used if self.weights is None else [*used, self.weights]
         strays = [(stray, c) for c in needed if (stray := self.survey.stray(c))]

@@ -9,6 +9,7 @@ import numpy as np
 from clusterkit.arrays import Floats
 from clusterkit.errors import DataError, OptionError
 from clusterkit.tables.options import Selection
+from clusterkit.words import listing
 
 _RESULT_NAME = re.compile(r"(cluster|silhouette|membership_\d+)(_\d+)?")
 _RANGE = re.compile(r"(\d{1,9})(?:\s*[-:]\s*(\d{1,9})?)?")
@@ -144,8 +145,3 @@ class Finder:
 
 def _folded(name: str) -> str:
     return re.sub(r"[\s_.()-]+", "", unicodedata.normalize("NFKC", name)).casefold()
-
-
-def listing(names: Sequence[str], most: int = 12) -> str:
-    shown = ", ".join(" ".join(name.split()) for name in names[:most])
-    return shown + (f" and {len(names) - most:,} more" if len(names) > most else "")

@@ -9,8 +9,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from clusterkit.errors import DataError, OptionError
-from clusterkit.tables.columns import listing
 from clusterkit.tables.typed import damaged
+from clusterkit.words import listing
 
 _MATLAB_NUMBERS = ("double", "single", "int", "uint", "logical", "sparse")
 

@@ -11,11 +11,11 @@ from typing import Any
 from clusterkit import limits
 from clusterkit.errors import OptionError
 from clusterkit.memory import Workspace
-from clusterkit.tables.columns import listing
 from clusterkit.tables.delimited import DelimitedTable
 from clusterkit.tables.options import ReadOptions
 from clusterkit.tables.source import Source
 from clusterkit.tables.typed import damaged
+from clusterkit.words import listing
 
 _ROWS_TO_JUDGE = 1000
 

@@ -9,7 +9,7 @@ import sys
 import numpy as np
 import pytest
 
-from clusterkit import limits
+from clusterkit import compiled, limits
 from clusterkit.errors import DataError, LimitError, OptionError
 from clusterkit.memory import Workspace
 from clusterkit.tables import ColumnRequest, ReadOptions, open_table, read_matrix, source
@@ -29,8 +29,10 @@ def save(tmp_path):
     return save
 
 
-@pytest.fixture
-def load(save):
+@pytest.fixture(params=["arrow", "kernel"])
+def load(save, request, monkeypatch):
+    monkeypatch.setattr(compiled, "pays", lambda *_: request.param == "kernel")
+
     def load(content, request=None, **options):
         with open_table(save(content), ReadOptions(**options)) as table:
             return table.load(request)

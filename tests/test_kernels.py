@@ -1,0 +1,119 @@
+"""Each kernel that stands in for a library, against that library or plain Python."""
+
+import math
+from fractions import Fraction
+
+import numpy as np
+import oracle
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import clusterkit as ck
+from clusterkit import compiled, survey
+from clusterkit.fuzzy import loop
+from clusterkit.fuzzy.compiled_sheet import Twister
+from clusterkit.hard import assignment, screens
+from clusterkit.inputs import as_input
+from clusterkit.tables import arrow
+from clusterkit.tables.numerals import NumberReader
+
+pytestmark = pytest.mark.filterwarnings("ignore::clusterkit.ClusterkitWarning")
+
+
+def read_cells(cells, point="."):
+    ends = np.cumsum([len(cell) + 1 for cell in cells], dtype=np.int32) - 1
+    starts = ends - np.array([len(cell) for cell in cells], np.int32)
+    text, values = np.frombuffer(";".join([*cells, ""]).encode(), np.uint8), np.empty(len(cells))
+    unread = compiled.load("text").read_cells(text, starts, ends, ord(point), values)
+    assert unread == np.isnan(values).sum()
+    return values
+
+
+@pytest.mark.parametrize("form", ["{!r}", "{:.6f}", "{:15.7e}", "{:.18e}", "{:+.0f}", '"{:.3E}"'])
+def test_numerals_read_as_the_nearest_double(form):
+    random = np.random.default_rng(0)
+    numbers = random.uniform(1, 10, 20_000) * 10.0 ** random.integers(-2, 12, 20_000)
+    cells = [form.format(x) for x in (numbers * random.choice([-1, 1], 20_000)).tolist()]
+    values, expected = read_cells(cells), np.array([float(cell.strip('"')) for cell in cells])
+    is_read = ~np.isnan(values)
+    assert is_read.mean() > 0.95
+    assert values[is_read].tobytes() == expected[is_read].tobytes()
+
+
+def test_a_numeral_half_way_between_two_doubles_is_not_guessed_at():
+    ties = [f"{2**53 + 1}", f"{2**52}.5", f"{2**51}.25"]
+    assert all(
+        abs(Fraction(tie) - Fraction(float(tie))) * 2 == math.ulp(float(tie)) for tie in ties
+    )
+    assert np.isnan(read_cells(ties)).all()
+    assert read_cells([f"{2**52}.501", f"{2**52}.499"]).tolist() == [2**52 + 1, 2**52]
+
+
+@settings(max_examples=400)
+@given(st.text("0123456789" * 3 + ".,+-eE x", max_size=8), st.sampled_from(".,"))
+def test_the_kernel_reads_no_cell_that_arrow_reads_otherwise(cell, point):
+    value = read_cells([cell], point)
+    expected = NumberReader(point).plain(arrow.from_strings([cell]))
+    assert np.isnan(value[0]) or value.tobytes() == expected.tobytes()
+
+
+@given(seed=st.integers(0, 2**32 - 1), before=st.integers(0, 700), rows=st.integers(1, 400))
+def test_the_twister_draws_what_the_stream_does(seed, before, rows):
+    stream = ck.rng(seed)
+    stream.skip(before)
+    twister = Twister(stream.position())
+    twister.skip(rows)
+    stream.skip(rows)
+    np.testing.assert_array_equal(twister.rows(rows, 3), stream.rand(3, rows).T)
+    assert type(stream).resumed(twister.position()).rand(2).tolist() == stream.rand(2).tolist()
+
+
+@pytest.mark.parametrize("exponent", [1.001, 1.05, 1.5, 1.7, 2, 3, 7.3, 60])
+def test_fcm_in_the_kernel_agrees_with_numpy_at_any_exponent(exponent, monkeypatch):
+    X = oracle.blobs(0, 1001, 3, 5)
+    X[:5] *= 1e6  # ratios of all sizes
+
+    def fit(compiled_from):
+        monkeypatch.setattr(loop, "COMPILED_FROM", compiled_from)
+        return ck.fcm(X, 5, exponent=exponent, start="random", max_iter=3, min_improvement=0)
+
+    np.testing.assert_allclose(fit(0).obj_fcn, fit(np.inf).obj_fcn, rtol=1e-8)
+
+
+@given(st.data())
+def test_the_ranges_kernel_finds_what_numpy_does(monkeypatch, data):
+    n, p = data.draw(st.integers(1, 70)), data.draw(st.sampled_from([1, 3, 40]))
+    values = data.draw(st.lists(st.floats(allow_infinity=False), min_size=1, max_size=9))
+    rows = as_input(np.random.default_rng(n).choice(values, (n, p))).rows
+
+    def found(use_kernel):
+        monkeypatch.setattr(compiled, "pays", lambda *_: use_kernel)
+        extent = survey.extent(rows)
+        # Adding zero makes -0.0 the same as 0.0.
+        return vars(extent) | {"low": extent.low + 0, "high": extent.high + 0}
+
+    np.testing.assert_equal(found(True), found(False))
+
+
+@pytest.mark.parametrize("distance", ["sqeuclidean", "cosine", "correlation"])
+@pytest.mark.parametrize("max_iter", [2, 7, None])
+def test_iterations_made_inside_the_kernel_change_no_byte(distance, max_iter, monkeypatch):
+    monkeypatch.setattr(assignment, "choose_screen", lambda *_: screens.CompiledScreen)
+    X, weights = oracle.blobs(1, 3000, 4, 30), 1 + np.arange(3000) % 5 / 3
+
+    def fit(display):
+        options = {"distance": distance, "max_iter": max_iter, "weights": weights}
+        result = ck.kmeans(X, 12, display=display, **options)
+        return result.iterations, [output.tobytes() for output in result]
+
+    # A listener hears of every iteration, so none can be made unheard.
+    assert fit(None) == fit(lambda event: None)
+
+
+@pytest.mark.parametrize(
+    "packed", [np.zeros(8), np.zeros((2, 4), np.uint8), np.zeros(8, np.uint8)[::2], None]
+)
+def test_a_kernel_refuses_an_array_of_another_kind(packed):
+    with pytest.raises((TypeError, ValueError)):
+        compiled.load("text").list_ends(packed, np.empty(72, np.int64))
