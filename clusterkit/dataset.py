@@ -91,8 +91,15 @@ def prepare(raw: Rows, distance: Distance, options: PrepareOptions) -> Dataset:
         data.rows = data.rows.rewritten(scaling.framed)
         data.extent = survey.extent(data.rows)
     gaps = found.incomplete * (scaling.fill is None)
+    if scaling.standardize_rows and found.incomplete and not gaps:
+        message = (
+            f"gaps in {found.incomplete:,} of {raw.n:,} rows were filled from their columns, which "
+            "bends the shape of a row that lies high or low; --missing skip leaves them out"
+        )
+        warnings.warn(message, DataWarning, stacklevel=2)
+    hint = "" if scaling.standardize_rows else " (--missing mean or median fills them)"
     for count, cause, remedy in (
-        (gaps, "missing values", " (--missing mean or median fills them)"),
+        (gaps, "missing values", hint),
         (raw.n - data.rows.n - gaps, "no spread to standardize", ""),
     ):
         if count:

@@ -25,6 +25,7 @@ from clusterkit.threads import one_blas_thread
 
 # A value is far outside if it lies this many training ranges beyond an end of that range.
 _FAR_RANGES = 1.0
+_TELLING_ROWS = 30
 
 
 @dataclass
@@ -82,7 +83,7 @@ class Model:
                 "give a single row as [[...]]"
             )
         found = self.survey(rows)
-        self.warn_if_far(found.low, found.high)
+        self.warn_if_unlike(found, rows.n)
         return rows, found
 
     def survey(self, rows: Rows) -> Extent:
@@ -93,16 +94,26 @@ class Model:
             raise DataError(f"a value of {found.largest:g} is too far from the centres to measure")
         return found
 
-    def warn_if_far(self, low: Floats, high: Floats) -> None:
-        margin = _FAR_RANGES * (self.high - self.low)
-        for j in np.flatnonzero((low < self.low - margin) | (high > self.high + margin)):
-            value = low[j] if low[j] < self.low[j] - margin[j] else high[j]
-            warnings.warn(
-                f'column "{self.columns[j]}" reaches {value:g}, far outside its training range '
-                f"({self.low[j]:g} to {self.high[j]:g}); check its units",
-                DataWarning,
-                stacklevel=2,
-            )
+    def warn_if_unlike(self, found: Extent, n: int) -> None:
+        """Of columns that, over `n` new rows, look larger or smaller than they did in training."""
+        low, high, margin = found.low, found.high, _FAR_RANGES * (self.high - self.low)
+        is_far = (low < self.low - margin) | (high > self.high + margin)
+        doubts = {
+            j: f"reaches {low[j] if low[j] < self.low[j] - margin[j] else high[j]:g}, far outside "
+            f"its training range ({self.low[j]:g} to {self.high[j]:g})"
+            for j in is_far.nonzero()[0]
+        }
+        # Shrunken values stay inside the range, but the rows of any cluster surround its centre.
+        if n >= _TELLING_ROWS and self.scaling.distance.power and not self.scaling.standardize_rows:
+            least, most = np.fmin.reduce(centres := self.centres), np.fmax.reduce(centres)
+            for j in (((high < least) | (low > most)) & (low < high) & ~is_far).nonzero()[0]:
+                doubts[j] = (
+                    f"runs from {low[j]:g} to {high[j]:g}, to one side of every centre "
+                    f"({least[j]:g} to {most[j]:g})"
+                )
+        for j, doubt in doubts.items():
+            message = f'column "{self.columns[j]}" {doubt}; check its units'
+            warnings.warn(message, DataWarning, stacklevel=2)
 
     def nearest(self, rows: Rows, found: Extent, listen: Listener = ignore) -> Any:
         """Each row's nearest centre, from 1."""

@@ -67,12 +67,14 @@ Seed = int | str | Stream
 def rng(seed: Seed = 0) -> Stream:
     """MATLAB's `rng(seed)`. Pass the result as `seed=` to carry one stream across calls.
 
-    "random" draws a seed, which the stream and each result then hold as `seed`.
+    "default" is 0. "random" draws a seed, which the stream and each result then hold as `seed`.
     """
     if isinstance(seed, Stream):
         return seed
     if isinstance(seed, str) and seed.lower() == "random":
         return Stream(int.from_bytes(os.urandom(4)))
+    if isinstance(seed, str) and seed.lower() == "default":
+        return Stream(0)
     number = whole(seed, "--seed", least=0)
     if number >= 2**32:
         raise OptionError(f"--seed must be below 2^32, not {number}")

@@ -1,4 +1,5 @@
 import multiprocessing
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -120,3 +121,19 @@ def test_a_forked_child_starts_its_own_threads():
     expected = total_membership(X)
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert pool.apply_async(total_membership, [X]).get(timeout=60) == expected
+
+
+@pytest.mark.parametrize("typed", [["$1.50", "$1,600.50"], ["1,50 €", "1.600,50 €"]])
+def test_numbers_typed_as_text_in_a_dataframe_read_as_in_a_file(typed):
+    frame = pd.DataFrame({"spend": typed, "exact": [Decimal("1.500"), Decimal("2.500")]})
+    assert ck.kmeans(frame, 1).C.tolist() == [[801, 2]]
+
+
+def test_filling_gaps_in_rows_that_are_then_standardized_is_warned_of():
+    X = [[1, 2, 4], [0, np.nan, 0], [20, 40, 80], [5, 3, 1]]
+    with pytest.warns(ck.DataWarning, match="1 of 4 rows were filled from their columns"):
+        ck.kmeans(X, 2, standardize_rows=True, missing="mean")
+
+
+def test_the_default_seed_has_its_matlab_name():
+    assert ck.rng("default").rand(1)[0] == pytest.approx(0.8147, abs=5e-5)

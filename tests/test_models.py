@@ -1,4 +1,5 @@
 import json
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -88,3 +89,20 @@ def test_predict_warns_of_another_unit(cli):
     Path("feb.csv").write_text("spend,visits\n$100,1\n$900,8\n")
     done = cli("predict", MODELS / "kmeans-v1.json", "feb.csv", "-q")
     assert '"spend" is in "$", but the model was fitted in "€"' in done.stderr
+
+
+def test_predict_warns_of_a_lost_percent_sign_but_not_a_lost_currency(cli):
+    Path("jan.csv").write_text("rate,spend\n10%,$1\n20%,$2\n30%,$3\n")
+    Path("feb.csv").write_text("rate,spend\n0.1,1\n0.3,3\n")
+    cli("kmeans", "jan.csv", "-k", 2, "--save-model", "m.json")
+    warning = 'Warning: column "rate" is in bare numbers, but the model was fitted in "%"\n'
+    assert cli("predict", "m.json", "feb.csv", "-q").stderr == warning
+
+
+def test_predict_warns_of_a_column_that_shrank_but_not_of_one_cluster_alone(meas):
+    X = meas - meas.min(axis=0)  # so that smaller values stay inside the range
+    model = ck.kmeans(X, 3, standardize=True).model
+    with pytest.warns(ck.DataWarning, match='"x1" runs from 0 to 0.3, to one side of every'):
+        model.predict(X / [12, 1, 1, 1])
+    with warnings.catch_warnings(action="error"):
+        model.predict(X[:50])

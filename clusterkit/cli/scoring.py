@@ -45,7 +45,7 @@ class Tally:
         for doubt in self.doubts:
             warnings.warn(doubt, DataWarning, stacklevel=2)
         if self.extent:
-            model.warn_if_far(self.extent.low, self.extent.high)
+            model.warn_if_unlike(self.extent, int(self.sizes.sum()))
             gaps = self.extent.incomplete * (model.scaling.fill is None)
             for count, cause in ((gaps, "missing values"), (self.flat, "lack of spread")):
                 if count:
@@ -91,8 +91,8 @@ def score(
             raise
     tally.notes = table.notes
     for name, was, now in zip(model.columns, model.units or (), table.units, strict=False):
-        if was and now and was != now:
-            tally.doubts.append(
-                f'column "{name}" is in "{now}", but the model was fitted in "{was}"'
-            )
+        # A bare 5 may well be $5 or 5 kg, but 5% is as often saved as 0.05.
+        if was != now and ((was and now) or "%" in (was, now)):
+            had, has = (f'"{unit}"' if unit else "bare numbers" for unit in (was, now))
+            tally.doubts.append(f'column "{name}" is in {has}, but the model was fitted in {had}')
     return tally

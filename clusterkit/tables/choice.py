@@ -117,6 +117,8 @@ class Choice:
         elif re.fullmatch(r"[-+]?[\d ]*([.,]\d+)+", text) and looks_numeric(text):
             problem = "does not fit the file's decimal mark"
             remedies = ["correct it", "set --decimal"]
+        elif re.fullmatch(r"\D*\(.*\)", text) and looks_numeric(text):
+            problem, remedies = "is in parentheses", ["write a negative number with a minus sign"]
         elif looks_numeric(text):
             problem = "is not written like the other numbers"
             if unit := self.survey.unit(column):

@@ -11,7 +11,7 @@ from clusterkit.memory import Workspace
 from clusterkit.tables import arrow, splitting
 from clusterkit.tables.blocks import Block
 from clusterkit.tables.layout import find_layout
-from clusterkit.tables.numerals import NumberReader, find_decimal_mark
+from clusterkit.tables.numerals import SAMPLE_CELLS, NumberReader, find_decimal_mark
 from clusterkit.tables.options import ReadOptions, Style
 from clusterkit.tables.source import Source, as_utf8, find_encoding
 from clusterkit.tables.table import Table
@@ -19,7 +19,6 @@ from clusterkit.tables.text_block import TextBlock
 
 _SAMPLE_LINES = 400
 _SAMPLE_BYTES = 1 << 17
-_SAMPLE_CELLS = 20_000
 _LINE_END = re.compile(rb"\r\n?|\n")
 
 
@@ -99,7 +98,7 @@ class DelimitedTable(Table):
 
     def _find_decimal_mark(self) -> str | None:
         block = self._block(next(self._chunks(peek=True)))
-        cells = block.cells(slice(1 + _SAMPLE_CELLS // block.width), slice(None))
+        cells = block.cells(slice(1 + SAMPLE_CELLS // block.width), slice(None))
         mark = find_decimal_mark(cells)
         # Where semicolons part the cells, a point is as likely to mark thousands.
         if mark is None and self._layout.delimiter == ";":

@@ -16,6 +16,7 @@ MISSING_MARKS = (
     *("", "?", "NA", "na", "N/A", "n/a", "NaN", "nan", "NAN", "#N/A", "<NA>"),
     *("null", "Null", "NULL", "None", "\\N"),
 )
+SAMPLE_CELLS = 20_000  # to find the decimal mark in
 _TRUE, _FALSE = ("true", "True", "TRUE"), ("false", "False", "FALSE")
 _TYPOGRAPHIC = {"\u2212": "-", "\u2013": "-", "\xa0": " ", "\u202f": " ", "\u2009": " "}
 _SWAP_MARKS = bytes.maketrans(b".,", b",.")

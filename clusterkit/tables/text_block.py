@@ -178,7 +178,7 @@ class TextBlock(Block):
             row = int(wrong.argmax())
             raise DataError(
                 f"{table}, {self.place(row)}: the table has {self.width} columns but this row has "
-                f"{counts[row]}; mend the line, or check --delimiter and --skip-rows"
+                f"{counts[row]}; mend the line, or check --delimiter, --header and --skip-rows"
             )
 
     @cached_property

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from clusterkit.errors import ClusterkitError, DataError
 from clusterkit.memory import Workspace
 from clusterkit.tables import arrow
 from clusterkit.tables.blocks import BLOCK_CELLS, Block
-from clusterkit.tables.numerals import NumberReader
+from clusterkit.tables.numerals import SAMPLE_CELLS, NumberReader, find_decimal_mark
 from clusterkit.tables.options import ReadOptions
 from clusterkit.tables.table import Table
 
@@ -37,10 +38,8 @@ def damaged(name: str, kind: str) -> Iterator[None]:
         raise DataError(f"{name} cannot be read as {kind}: {cause}") from error
 
 
-def _is_number(kind: pa.DataType) -> bool:
-    return any(
-        is_a(kind) for is_a in (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)
-    )
+def _is_text(kind: pa.DataType) -> bool:
+    return kind in (pa.string(), pa.large_string(), pa.string_view())
 
 
 class _TypedBlock(Block):
@@ -72,7 +71,9 @@ class _ArrowBlock(_TypedBlock):
         for at, column in enumerate(columns):
             stored = self._columns[column]
             # Arrow's own cast of a decimal is not the nearest double.
-            if _is_number(stored.type) and not pa.types.is_decimal(stored.type):
+            if pa.types.is_decimal(stored.type):
+                values[at] = NumberReader().plain(self.text(column))
+            elif pa.types.is_integer(stored.type) or pa.types.is_floating(stored.type):
                 values[at] = arrow.to_numpy(arrow.cast(stored, pa.float64()))
             elif (parsed := reader.plain(self.text(column))) is not None:
                 values[at] = parsed
@@ -95,7 +96,7 @@ class ArrowTable(Table):
         labels = None if options.header is False else schema.names
         super().__init__(name, labels, len(schema), workspace)
         self._batches = batches
-        self.reader = NumberReader(options.decimal, options.na)
+        self.reader = NumberReader(options.decimal or self._find_decimal_mark(schema), options.na)
         for column, kind in enumerate(schema.types):
             if pa.types.is_temporal(kind):
                 self.unusable[column] = "dates"
@@ -103,6 +104,14 @@ class ArrowTable(Table):
                 self.unusable[column] = "categories"
             elif pa.types.is_nested(kind):
                 self.unusable[column] = "lists or structures"
+
+    def _find_decimal_mark(self, schema: pa.Schema) -> str | None:
+        """For numbers that are stored as text."""
+        texts = [column for column, kind in enumerate(schema.types) if _is_text(kind)]
+        batches = self._batches(1 + SAMPLE_CELLS // len(texts)) if texts else ()
+        for batch in islice(batches, 1):
+            return find_decimal_mark(pa.concat_arrays(map(_ArrowBlock(batch, 0).text, texts)))
+        return None
 
     def blocks(self) -> Iterator[Callable[[], Block]]:
         first_row = 0
