@@ -1,4 +1,8 @@
-"""Each input format and each `--emit`, against pandas and SciPy. Start-up is left out."""
+"""Each input format and each `--emit`, against pandas and SciPy. Start-up is left out.
+
+A cell is the ratio for the step alone, the ratio with each side's fit added to it, and our seconds
+for the step / for a whole command.
+"""
 
 import json
 import os
@@ -9,12 +13,14 @@ import pandas as pd
 from scipy.io import loadmat, savemat
 
 import clusterkit as ck
-from benchmarks.datasets import frame, write_csv
-from benchmarks.timing import heading, row, timed, times
+from benchmarks import peers
+from benchmarks.datasets import frame, start_for, write_csv
+from benchmarks.timing import CLUSTERKIT, heading, process_seconds, row, timed, times
 from clusterkit.arrays import Floats
 from clusterkit.report.outputs import results_of, write_output
 from clusterkit.tables import Destination, open_table, write_rows
 
+K, ITERATIONS = 4, 20
 _SHEET_ROWS = 1_048_575
 # How to write each format, and the quickest usual way to read it.
 FORMATS = {
@@ -39,12 +45,26 @@ FORMATS = {
 }
 
 
-def _cell(ours, peer) -> str:
-    seconds = timed(ours)[0]
-    return f"{times(timed(peer)[0] / seconds)}; {seconds:.2g}"
+class Job:
+    """One data set, and how long a fit of it takes us and scikit-learn."""
+
+    def __init__(self, X: Floats, folder: Path) -> None:
+        self.X, self.folder, start = X, folder, start_for(X, K)
+        self.ours, result = timed(lambda: ck.kmeans(X, start=start, max_iter=ITERATIONS))
+        self.theirs = peers.scikit_learn(X, start, result.iterations)[0]
+
+    def cell(self, ours, peer, path: Path, emit: str) -> str:
+        seconds, theirs = timed(ours)[0], timed(peer)[0]
+        fit = ("fcm", "-c", K, "--start", "random") if emit == "U" else ("kmeans", "-k", K)
+        whole = process_seconds(
+            CLUSTERKIT, *fit, path, "--max-iter", ITERATIONS, "--emit", emit, "-q", budget=1
+        )
+        with_fit = (theirs + self.theirs) / (seconds + self.ours)
+        return f"{times(theirs / seconds)}, {times(with_fit)}; {seconds:.2g} / {whole:.2g}"
 
 
-def _reading(suffix: str, X: Floats, folder: Path) -> str:
+def _reading(suffix: str, job: Job) -> str:
+    X, folder = job.X, job.folder
     if suffix == "xlsx" and len(X) > _SHEET_ROWS:
         return "too long for a sheet"
     path, (write, read) = folder / f"in.{suffix}", FORMATS[suffix]
@@ -54,12 +74,13 @@ def _reading(suffix: str, X: Floats, folder: Path) -> str:
         with open_table(str(path)) as table:
             table.load()
 
-    return _cell(ours, lambda: np.ascontiguousarray(read(path)))
+    return job.cell(ours, lambda: np.ascontiguousarray(read(path)), path, "C")
 
 
-def _writing(emit: str, X: Floats, folder: Path) -> str:
+def _writing(emit: str, job: Job) -> str:
+    X, path = job.X, write_csv(job.X, job.folder / "in.csv")
     result = (
-        ck.fcm(X, 4, start="random", max_iter=3) if emit == "U" else ck.kmeans(X, 4, max_iter=3)
+        ck.fcm(X, K, start="random", max_iter=3) if emit == "U" else ck.kmeans(X, K, max_iter=3)
     )
     tables = {"idx": "IDX", "rows": "IDX", "json": "D"}
     values = getattr(result, tables.get(emit, emit))
@@ -72,7 +93,7 @@ def _writing(emit: str, X: Floats, folder: Path) -> str:
             new = pd.DataFrame(values.T if emit == "U" else values)
             pd.concat([given, new], axis=1).to_csv(os.devnull, index=False)
 
-    with open_table(str(write_csv(X, folder / "in.csv"))) as table:
+    with open_table(str(path)) as table:
         table.load()
 
         def ours() -> None:
@@ -82,14 +103,13 @@ def _writing(emit: str, X: Floats, folder: Path) -> str:
                 else:
                     write_output(result, emit, sink)
 
-        return _cell(ours, peer)
+        return job.cell(ours, peer, path, emit)
 
 
 def run(sets: list[Floats], folder: Path) -> None:
-    heading(
-        "Formats: against pandas or SciPy; our seconds", "Work", *(f"{len(X):,} rows" for X in sets)
-    )
+    heading("Formats", "Work", *(f"{len(X):,} rows" for X in sets))
+    jobs = [Job(X, folder) for X in sets]
     for suffix in FORMATS:
-        row(f"read .{suffix}", *(_reading(suffix, X, folder) for X in sets))
-    for emit in ("rows", "idx", "C", "D", "U", "json"):
-        row(f"--emit {emit}", *(_writing(emit, X, folder) for X in sets))
+        row(f"read .{suffix}", *(_reading(suffix, job) for job in jobs))
+    for emit in ("rows", "idx", "C", "sumd", "D", "U", "json"):
+        row(f"--emit {emit}", *(_writing(emit, job) for job in jobs))

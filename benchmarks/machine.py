@@ -15,7 +15,9 @@ from benchmarks.timing import heading, row, timed
 from clusterkit.events import Iteration, Reassigned
 from clusterkit.options import thread_count
 
-_PACKAGES = "numpy numba pandas pyarrow scikit-learn scikit-learn-intelex faiss-cpu superkmeans"
+_PACKAGES = (
+    "numpy numba llvmlite pandas pyarrow scikit-learn scikit-learn-intelex faiss-cpu superkmeans"
+)
 _PACKAGES += " fuzzy-c-means scikit-fuzzy dask-ml"
 
 

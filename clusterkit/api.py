@@ -192,8 +192,9 @@ def _with_start(
 
 
 def _model(source: Input, data: Dataset, prototypes: Prototypes, distance: str) -> Model:
-    found = data.raw_extent
-    return Model(source.columns, data.scaling, prototypes, found.low, found.high, distance)
+    # Adding zero turns -0.0, which only some ways of finding a range give, into 0.0.
+    low, high = data.raw_extent.low + 0.0, data.raw_extent.high + 0.0
+    return Model(source.columns, data.scaling, prototypes, low, high, distance)
 
 
 def _warn_if_unprintable(total: float) -> None:

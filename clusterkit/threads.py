@@ -4,7 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
 
 if TYPE_CHECKING:
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-@cache
+@lru_cache(maxsize=2)
 def _pool(count: int) -> "ThreadPoolExecutor":
     """Kept from call to call, since starting a thread takes as long as a small job."""
     from concurrent.futures import ThreadPoolExecutor
@@ -33,10 +33,11 @@ class Threads(NamedTuple):
     def map(self, function: Callable[..., T], items: Sequence[Any], *args: Any) -> list[T]:
         if len(items) < 2 or self.most == 1:
             return [function(item, *args) for item in items]
+        pool = _pool(self.most)
         if len(items) > self.most:
-            return list(_pool(self.most).map(lambda item: function(item, *args), items))
+            return list(pool.map(lambda item: function(item, *args), items))
         # With an item each, this thread takes the first, and any that no other has begun by then.
-        others = [(item, _pool(self.most).submit(function, item, *args)) for item in items[1:]]
+        others = [(item, pool.submit(function, item, *args)) for item in items[1:]]
         return [
             function(items[0], *args),
             *(function(item, *args) if call.cancel() else call.result() for item, call in others),

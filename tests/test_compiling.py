@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 
+from clusterkit import compiled
 from clusterkit.compiled import store
 
 PROGRAM = """
@@ -63,3 +64,11 @@ def test_a_package_that_cannot_be_written_to_uses_the_users_cache(tmp_path, monk
     store.write("module", "processor", code)
     assert store.read("module", "processor") == code
     assert len(list((tmp_path / "cache" / "clusterkit").iterdir())) == 1
+
+
+def test_another_processors_code_does_not_make_a_small_job_compile(tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(compiled, "_seconds_without", 0.0)
+    store.write("foreign", "another processor", store.Code(["one"], b"code"))
+    assert not compiled.pays("foreign", 0.1)
+    assert compiled.pays("foreign", 10)

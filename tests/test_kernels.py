@@ -117,3 +117,10 @@ def test_iterations_made_inside_the_kernel_change_no_byte(distance, max_iter, mo
 def test_a_kernel_refuses_an_array_of_another_kind(packed):
     with pytest.raises((TypeError, ValueError)):
         compiled.load("text").list_ends(packed, np.empty(72, np.int64))
+
+
+def test_rows_of_weight_0_do_not_sway_fcms_plus_start(path):
+    X, weights = oracle.blobs(2, 501, 3, 6), (np.arange(501) % 7 > 0) * 1.0
+    weighted = ck.fcm(X, 6, start="plus", weights=weights, max_iter=1)
+    without = ck.fcm(X[weights > 0], 6, start="plus", max_iter=1)
+    np.testing.assert_allclose(weighted.center, without.center, atol=1e-9)

@@ -14,7 +14,7 @@ _LOAD_SECONDS, _COMPILE_FROM = 0.025, 0.15
 # along with the first module that is.
 _ALONG = "ranges", "text"
 _seconds_without = 0.0
-_lock = threading.Lock()
+_lock = threading.RLock()
 
 
 class Kernels:
@@ -43,28 +43,31 @@ def pays(module: str, seconds: float, may_compile: bool = True) -> bool:
     _seconds_without += seconds
     is_worth_loading = bool(_loaded) or _seconds_without > _LOAD_SECONDS
     is_worth_compiling = may_compile and module not in _ALONG and _seconds_without > _COMPILE_FROM
-    return is_worth_compiling or (is_worth_loading and store.may_have(module))
+    return is_worth_compiling or (
+        is_worth_loading and store.may_have(module) and _is_at_hand(module)
+    )
 
 
 def load(module: str, listen: Listener = ignore) -> Kernels:
     """A module's kernels. Numba is imported only if they are not stored yet."""
     if module not in _loaded:
         with _lock:
-            if module not in _loaded and not _link_stored(module):
+            if not _is_at_hand(module):
                 listen(Note("Compiling fast loops; later runs reuse them."))
-                _compile(module)
-                for other in _ALONG:
-                    if other not in _loaded and not _link_stored(other):
-                        _compile(other)
+                for name in (module, *_ALONG):
+                    if not _is_at_hand(name):
+                        _compile(name)
     return _loaded[module]
 
 
-def _link_stored(module: str) -> bool:
+def _is_at_hand(module: str) -> bool:
+    """Link the module's stored code, if there is any for this processor."""
     from clusterkit.compiled import host
 
-    if code := store.read(module, host.NAME):
-        _loaded[module] = Kernels(host.SINGLES, host.link(module, code))
-    return code is not None
+    with _lock:
+        if module not in _loaded and (code := store.read(module, host.NAME)):
+            _loaded[module] = Kernels(host.SINGLES, host.link(module, code))
+    return module in _loaded
 
 
 def _compile(module: str) -> None:

@@ -8,7 +8,7 @@ from clusterkit.compiled.jit import helper
 from clusterkit.compiled.lanes import DOUBLES
 from clusterkit.compiled.powers import raise_to
 from clusterkit.compiled.records import ABREAST, STRIP, Matrix, Strip, Vector
-from clusterkit.compiled.tiles import fill_tile, measure_abreast
+from clusterkit.compiled.tiles import fill_tile, index, measure_abreast
 from clusterkit.compiled.twister import advance
 
 
@@ -152,8 +152,8 @@ def try_seeds(
     keep: bool,
 ) -> None:
     """Add to the spreads what each seed would leave of `nearest`, which has a line for `each`
-    seeds. With `keep`, lower `nearest` to that. X's rows start at `offset` in each line, and a
-    line ends in room for a tile."""
+    seeds. With `keep`, there is one seed to a line, and `nearest` is lowered. X's rows start at
+    `offset` in each line, and a line ends in room for a tile."""
     for first in range(0, len(X), DOUBLES):
         slot = first // DOUBLES % STRIP
         if not slot:
@@ -162,15 +162,16 @@ def try_seeds(
         table = scratch.tables[slot]
         counts = v.load(scratch.weights, slot * DOUBLES)
         for line in range(len(nearest)):
-            place = line * nearest.shape[1] + offset + first
-            so_far = v.load(nearest, place)
+            so_far = v.load(nearest, line * nearest.shape[1] + offset + first)
             for at in range(line * each * DOUBLES, (line + 1) * each * DOUBLES, DOUBLES):
                 left = v.lesser(v.load(table, at), so_far)
                 v.store(
                     scratch.spreads, at, v.multiply_add(left, counts, v.load(scratch.spreads, at))
                 )
-                if keep:
-                    v.store(nearest, place, v.if_less(v.doubles(0), counts, left, so_far))
+            # Lanes past the last row stand over the next block's places.
+            for lane in range(index(min(DOUBLES, len(X) - first) if keep else 0)):
+                row = index(offset + first) + lane
+                nearest[line, row] = min(table[line, lane], nearest[line, row])
 
 
 KERNELS = weighted_sums, try_seeds, advance

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 # A sketch that fails on this share of many rows is given up.
 _USELESS_SKETCH = 0.7
 _SCAN_ROWS = 1 << 18
+# Differences that a kernel may work through, about a tenth of a second, while Ctrl-C waits.
+_UNINTERRUPTED_CELLS = 1 << 30
 
 
 class Sifted(NamedTuple):
@@ -168,6 +170,9 @@ class CompiledScreen(Screen):
             points = self.sketch.of(anchors) * self.centres.scale
             np.fmin(points, np.inf, out=self.brief.narrow[: len(anchors)])
         is_spherical = self.distance.geometry is Geometry.SPHERICAL
+        most = min(
+            most, _UNINTERRUPTED_CELLS // (len(anchors) * (self.span.X.size + len(self.leads)))
+        )
         coasting = 0 if self.sketch or self.absolute else most, is_spherical, self.room
         state = self.rows, self.full, self.brief, self.centres, self.scratch
         coasted = self.kernels.sift(*state, anchors, coasting)
