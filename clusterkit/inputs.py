@@ -70,7 +70,9 @@ def as_input(
     workspace, names = Workspace(byte_size(max_memory)), None
     is_lazy = is_from(X, "dask")
     weight_column, truth_column, request = _column_name(X, weights), _column_name(X, truth), None
-    if _is_frame(X):
+    if exact and _is_frame(X) and not is_lazy and _is_just(X, exact):
+        names = list(exact)
+    elif _is_frame(X):
         from clusterkit.tables import ColumnRequest
 
         for selection in (columns, exclude):
@@ -95,6 +97,11 @@ def as_input(
 
 def _is_frame(X: Any) -> bool:
     return (is_from(X, "dask") or is_from(X, "pandas")) and X.ndim == 2 and hasattr(X, "columns")
+
+
+def _is_just(frame: Any, columns: tuple[str, ...]) -> bool:
+    """Whether a DataFrame holds these columns as numbers and no other, so there is no choice."""
+    return tuple(frame.columns) == columns and all(kind.kind in "iuf" for kind in frame.dtypes)
 
 
 def _column_name(X: Any, column: Any) -> str | None:

@@ -103,39 +103,52 @@ class Workspace:
 
 
 class Spool:
-    """An array of unknown length, appended to along its first axis."""
+    """An array of unknown length, appended to along its first axis.
+
+    If it ends up within the `expected` rows, no row is copied twice. Room that is never written
+    to takes no memory.
+    """
 
     def __init__(
-        self, workspace: Workspace, dtype: DTypeLike, row_shape: tuple[int, ...] = ()
+        self,
+        workspace: Workspace,
+        dtype: DTypeLike,
+        row_shape: tuple[int, ...] = (),
+        expected: int = 0,
     ) -> None:
-        self._workspace = workspace
-        self._dtype = np.dtype(dtype)
-        self._row_shape = row_shape
-        self._pieces: list[NDArray[Any]] = []
+        self._workspace, self._expected = workspace, expected
+        self._room = np.empty((0, *row_shape), dtype)
         self._file: IO[bytes] | None = None
         self.rows = 0
 
     def append(self, piece: NDArray[Any]) -> None:
-        """Add rows. The spool may keep `piece` itself, so it must not change afterwards."""
-        self.rows += len(piece)
-        self._pieces.append(self._workspace.count(np.ascontiguousarray(piece, self._dtype).view()))
-        # Joining the pieces needs as much room again.
-        size = self.rows * math.prod(self._row_shape) * self._dtype.itemsize
-        if self._file is None and self._workspace.fits(size):
+        start, stop = self.rows, self.rows + len(piece)
+        if self._file is None and stop > len(self._room):
+            self._grow(max(self._expected, stop, 2 * start))
+        if self._file is None:
+            self._room[start:stop] = piece
+        else:
+            with _scratch_errors():
+                self._file.write(np.ascontiguousarray(piece, self._room.dtype).data)
+        self.rows = stop
+
+    def _grow(self, rows: int) -> None:
+        held, row_shape = self._room[: self.rows], self._room.shape[1:]
+        size = rows * math.prod(row_shape) * held.itemsize
+        if not size or self._workspace.fits(size):
+            self._room = self._workspace.count(np.empty((rows, *row_shape), held.dtype))
+            self._room[: self.rows] = held
             return
+        self._room = held[:0].copy()
         with _scratch_errors():
-            self._file = self._file or _scratch_file()
-            while self._pieces:
-                self._file.write(self._pieces.pop(0).data)
+            self._file = _scratch_file()
+            self._file.write(held.data)
 
     def finish(self) -> NDArray[Any]:
         """All the rows, as one C-ordered array."""
-        shape = (self.rows, *self._row_shape)
-        if not math.prod(shape):
-            return np.empty(shape, self._dtype)
-        if self._file is not None:
-            with _scratch_errors(), self._file as file:
-                file.flush()
-                return np.asarray(np.memmap(file, self._dtype, "r+", shape=shape))
-        pieces, self._pieces = self._pieces, []
-        return pieces[0] if len(pieces) == 1 else self._workspace.count(np.concatenate(pieces))
+        if self._file is None:
+            return self._room[: self.rows]
+        shape = (self.rows, *self._room.shape[1:])
+        with _scratch_errors(), self._file as file:
+            file.flush()
+            return np.asarray(np.memmap(file, self._room.dtype, "r+", shape=shape))

@@ -126,3 +126,17 @@ def test_fcms_labels_are_written_without_a_table_of_memberships(cli):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 100_000 * 200 * 8 / 5
+
+
+@pytest.mark.parametrize("expected", [0, 7, 45, 1000])
+@pytest.mark.parametrize("room", [0, 300, 10**6])
+def test_a_spool_keeps_every_row_whatever_was_expected(expected, room, monkeypatch):
+    workspace = memory.Workspace()
+    monkeypatch.setattr(workspace, "fits", lambda size: size <= room)
+    rows, spool = (
+        np.arange(90.0).reshape(45, 2),
+        memory.Spool(workspace, np.float64, (2,), expected),
+    )
+    for piece in np.split(rows, np.arange(9).cumsum()):
+        spool.append(piece)
+    np.testing.assert_array_equal(spool.finish(), rows)

@@ -42,7 +42,7 @@ def run_fit(flags: Flags, fit: Fit) -> None:
         job.console.report(_truth_report(result, features, flags["truth"]))
         # Files come first, since a reader that closes the pipe ends the command.
         if model_file:
-            result.model.units = table.units
+            result.model.units = features.units
             write_model(result.model, model_file)
         if archive:
             archive.write(result)

@@ -200,6 +200,7 @@ def fit_on_dask(job: Job, fit: Fit, model_file: Destination | None) -> None:
         job.console.end_bar()
         job.console.report(fit_report(result, source, job.flags))
         if model_file:
+            result.model.units = features.units
             write_model(result.model, model_file)
         if destination:
             with destination.open() as sink:

@@ -48,6 +48,10 @@ class DelimitedTable(Table):
     def blocks(self) -> Iterator[Callable[[], Block]]:
         return (partial(self._block, chunk) for chunk in self._chunks(peek=False))
 
+    def _expected_rows(self, first: Block) -> int:
+        assert isinstance(first, TextBlock)
+        return round(1.1 * first.rows * self._source.size() / first.size)
+
     def _place(self, line: int) -> str:
         return f"line {line}"
 

@@ -57,7 +57,7 @@ class Source:
             stream: Any = _Cursor(self, peek)
             if self._zipped():
                 stream = gzip.GzipFile(fileobj=stream)
-            while piece := stream.read(size or PIECE_BYTES):
+            while piece := stream.read(size or PIECE_BYTES // (4 if peek else 1)):
                 yield piece
         except (EOFError, zlib.error, gzip.BadGzipFile):
             raise DataError(f"{self.name}: the gzip data is cut short or damaged") from None
@@ -72,6 +72,10 @@ class Source:
         if not self._seekable and isinstance(self._kept, bytearray):
             cursor = _Cursor(self, peek=False)
             self._kept = self._spool(iter(lambda: cursor.read(PIECE_BYTES), b"")).data
+
+    def size(self) -> int:
+        """Bytes as stored, or as far as a pipe has been kept."""
+        return self._file.seek(0, os.SEEK_END) if self._seekable else len(self._kept)
 
     def whole(self) -> NDArray[np.uint8]:
         """All the content at once, for formats that are not read front to back."""

@@ -31,6 +31,7 @@ class Features:
     truth: Ints | None = None  # positions in truth_names, -1 where missing
     truth_names: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    units: list[str] = field(default_factory=list)  # what each is written with, such as "kg"
 
 
 class Table(ABC):
@@ -47,7 +48,7 @@ class Table(ABC):
         self.notes: list[str] = []
         self.reader = NumberReader()
         self.unusable: dict[int, str] = {}  # columns whose type rules them out, and why
-        self.units: list[str] = []  # of the features, such as "kg"; known once read
+        self.units: list[str] = []  # of the features; known once streamed
         self.rows: int | None = None  # known once loaded
         self.on_rows: Callable[[int], None] = lambda rows: None  # told how many are read so far
         self._workspace = workspace
@@ -85,7 +86,7 @@ class Table(ABC):
             del features
             features, _ = self._collect(self._choose(request or ColumnRequest()), final)
         self.rows = len(features.values)
-        self.units = [choice.survey.unit(column) for column in final]
+        features.units = [choice.survey.unit(column) for column in final]
         features.left_out = choice.left_out()
         features.notes = [*self.notes, *choice.notes(final), *self._total_hint(features.values)]
         return features
@@ -131,6 +132,10 @@ class Table(ABC):
                 self.on_rows(choice.survey.rows)
                 yield scanned
 
+    @abstractmethod
+    def _expected_rows(self, first: Block) -> int:
+        """A guess, better a little too high than too low; 0 if there is no telling."""
+
     def _mapped(self, used: list[int]) -> Floats | None:
         """The features without a copy, if the file holds them just as they are needed."""
         return None
@@ -142,15 +147,15 @@ class Table(ABC):
         for scanned in self._scans(choice):
             if values is None:
                 used = choice.used() if used is None else used
-                values, mapped = (
-                    Spool(self._workspace, np.float64, (len(used),)),
-                    self._mapped(used),
+                values = Spool(
+                    self._workspace, np.float64, (len(used),), self._expected_rows(scanned.block)
                 )
+                mapped = self._mapped(used)
             if mapped is None:
                 whole = used == list(range(len(self.names)))
                 values.append(scanned.values if whole else scanned.values.take(used or [], axis=1))
             if choice.weights is not None:
-                weights.append(scanned.values[:, choice.weights].copy())
+                weights.append(scanned.values[:, choice.weights])
             if choice.truth is not None:
                 truth.append(self._class_codes(scanned.block.text(choice.truth), classes))
         if mapped is None:

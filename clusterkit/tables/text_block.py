@@ -29,7 +29,7 @@ class TextBlock(Block):
     ) -> None:
         self._chunk, self._layout, self._place_of_line = chunk, layout, place
         self._records = splitting.split(chunk, layout.delimiter)
-        self.width = layout.width
+        self.width, self.size = layout.width, len(chunk.data)
         self.skipped: list[str] = []
         self._kept: Ints = np.flatnonzero(self._is_data())
         while chunk.last and self._ends_in_total():

@@ -67,19 +67,19 @@ class _ArrowBlock(_TypedBlock):
         return self._columns[column]
 
     def numbers(self, columns: list[int], reader: NumberReader) -> Floats | None:
-        values = np.empty((len(columns), self.rows))
+        values = np.empty((self.rows, len(columns)))
         for at, column in enumerate(columns):
             stored = self._columns[column]
             # Arrow's own cast of a decimal is not the nearest double.
             if pa.types.is_decimal(stored.type):
-                values[at] = NumberReader().plain(self.text(column))
+                values[:, at] = NumberReader().plain(self.text(column))
             elif pa.types.is_integer(stored.type) or pa.types.is_floating(stored.type):
-                values[at] = arrow.to_numpy(arrow.cast(stored, pa.float64()))
+                values[:, at] = arrow.to_numpy(arrow.cast(stored, pa.float64()))
             elif (parsed := reader.plain(self.text(column))) is not None:
-                values[at] = parsed
+                values[:, at] = parsed
             else:
                 return None
-        return np.ascontiguousarray(values.T)
+        return values
 
 
 class ArrowTable(Table):
@@ -89,13 +89,14 @@ class ArrowTable(Table):
         self,
         name: str,
         schema: pa.Schema,
+        length: int,
         batches: Callable[[int], Iterable[pa.RecordBatch]],
         options: ReadOptions,
         workspace: Workspace,
     ) -> None:
         labels = None if options.header is False else schema.names
         super().__init__(name, labels, len(schema), workspace)
-        self._batches = batches
+        self._length, self._batches = length, batches
         self.reader = NumberReader(options.decimal or self._find_decimal_mark(schema), options.na)
         for column, kind in enumerate(schema.types):
             if pa.types.is_temporal(kind):
@@ -104,6 +105,9 @@ class ArrowTable(Table):
                 self.unusable[column] = "categories"
             elif pa.types.is_nested(kind):
                 self.unusable[column] = "lists or structures"
+
+    def _expected_rows(self, first: Block) -> int:
+        return self._length
 
     def _find_decimal_mark(self, schema: pa.Schema) -> str | None:
         """For numbers that are stored as text."""
@@ -133,7 +137,7 @@ def parquet_table(
     with damaged(name, "Parquet"):
         file = pq.ParquetFile(pa.BufferReader(pa.py_buffer(content)))
         schema = file.schema_arrow
-    table = ArrowTable(name, schema, batches, options, workspace)
+    table = ArrowTable(name, schema, file.metadata.num_rows, batches, options, workspace)
     for column, label in enumerate(schema.names):
         if label.startswith("__index_level_"):
             table.unusable[column] = "a pandas index"
@@ -144,6 +148,8 @@ def frame_table(frame: "pd.DataFrame", workspace: Workspace) -> Table:
     import pandas as pd
 
     def convert(series: "pd.Series[Any]") -> arrow.Array:
+        if series.dtype == np.float64:  # NaN means missing here too, so no copy is needed
+            return arrow.from_numpy(series.to_numpy())
         try:
             return pa.array(series, from_pandas=True)
         except (pa.ArrowException, TypeError, OverflowError):  # mixed objects, sparse columns
@@ -152,7 +158,7 @@ def frame_table(frame: "pd.DataFrame", workspace: Workspace) -> Table:
     arrays = [convert(series) for _, series in frame.items()]
     data = pa.table(arrays, names=[str(label) for label in frame.columns])
     options = ReadOptions(header=not isinstance(frame.columns, pd.RangeIndex))
-    return ArrowTable("the DataFrame", data.schema, data.to_batches, options, workspace)
+    return ArrowTable("the DataFrame", data.schema, len(frame), data.to_batches, options, workspace)
 
 
 class _MatrixBlock(_TypedBlock):
@@ -188,6 +194,9 @@ class MatrixTable(Table):
     def blocks(self) -> Iterator[Callable[[], Block]]:
         step = max(1, BLOCK_CELLS // max(1, len(self.names)))
         return (partial(_MatrixBlock, self._matrix, rows) for rows in cuts(len(self._matrix), step))
+
+    def _expected_rows(self, first: Block) -> int:
+        return len(self._matrix)
 
     def _mapped(self, used: list[int]) -> Floats | None:
         matrix = self._matrix
