@@ -50,6 +50,7 @@ class Centres(NamedTuple):
     steps: Vector32  # (k + 1,) what the last move may have taken off a member's lead
     scale: float
     absolute: bool
+    factor: float  # see `Distance.factor`
 
 
 class Coasting(NamedTuple):
@@ -64,7 +65,7 @@ class Scratch(NamedTuple):
     ranks: Matrix32  # (4, SINGLES) nearest centre, bounds on the second and on it, and the blur
     lanes: Longs  # (SINGLES,)
     rest: Vector  # (p + 1,)
-    tally: Longs  # rows moved, left unsure, tried by their sketch, and not settled by it
+    tally: Longs  # rows moved, tried by their sketch, and not settled by it
 
 
 class Strip(NamedTuple):

@@ -1,9 +1,9 @@
-"""The compiled screen: settle every row whose nearest centre is clear beyond rounding error.
+"""The compiled pass of k-means, which measures each row no more finely than it must.
 
 A row's `lead` is a lower bound on how much nearer its own centre is than any other (Hamerly).
 Rows whose lead has run out are measured in float32, a tile at a time: first by their sketch, if
 they have one, and then in full. Close calls are measured again in float64, and those still too
-close to call are marked for the exact step.
+close to call are decided as the exact step would, digit for digit.
 
 Distances here are plain, not squared, and in screen units: (x - origin) * scale.
 """
@@ -15,7 +15,7 @@ import numpy as np
 from clusterkit.arrays import Floats, Floats32, Ints
 from clusterkit.compiled import lanes as v
 from clusterkit.compiled.host import SINGLES
-from clusterkit.compiled.jit import helper, loose_helper
+from clusterkit.compiled.jit import callee, helper, loose_helper
 from clusterkit.compiled.records import (
     ABREAST,
     BATCH,
@@ -89,13 +89,31 @@ def _carry(rows: Members, value: float, old: int, new: int, limb: int, j: int) -
     return piece
 
 
+@helper
+def _folded(gap: float, absolute: bool) -> float:
+    return abs(gap) if absolute else gap * gap
+
+
 @loose_helper
 def _sum_of_gaps(X: Floats, i: int, Y: Floats, c: int, absolute: bool) -> float:
     distance = 0.0
     for j in range(X.shape[1]):
-        gap = X[i, j] - Y[c, j]
-        distance += abs(gap) if absolute else gap * gap
+        distance += _folded(X[i, j] - Y[c, j], absolute)
     return distance
+
+
+@callee
+def _decide(X: Floats, i: int, centres: Centres, own: int) -> int:
+    """`assignment.nearest` of `Distance.between`, for one row."""
+    best, near = 0, np.inf
+    for c in range(len(centres.exact)):
+        distance = 0.0
+        for j in range(X.shape[1]):
+            distance += _folded(X[i, j] - centres.exact[c, j], centres.absolute)
+        distance *= centres.factor
+        if distance < near or (distance == near and c == own):
+            best, near = c, distance
+    return best
 
 
 @helper
@@ -120,9 +138,7 @@ def _settle(
     if not rows.leads[i] > 0:
         best, lead = _second_look(X, i, centres.exact, centres.absolute)
         if not lead > 0:
-            rows.leads[i] = -np.inf
-            scratch.tally[1] += 1
-            return
+            best, lead = _decide(X, i, centres, rows.labels[i]), 0.0
         rows.leads[i] = np.float32(lead * centres.scale) * _SHRINK
     if best != rows.labels[i]:
         _move(rows, X, i, best, scratch.rest)
@@ -265,10 +281,10 @@ def sift(
     anchors: Matrix,
     coasting: Coasting,
 ) -> int:
-    """Bring labels, leads and sums up to date with `anchors`. Rows left unsure get a lead of -inf.
+    """Bring labels, leads and sums up to date with `anchors`.
 
     While nothing needs the caller, coast on: recentre and sift again. Returns how often it did;
-    the tally and `centres.exact` are those of the last pass.
+    the tally is that of the last pass.
     """
     for coasted in range(coasting.most + 1):
         _follow(centres, anchors, full)
@@ -278,13 +294,14 @@ def sift(
             stop = min(start + BATCH, len(full.X))
             count = _expire(rows, centres.steps, start, stop, scratch.expired)
             for is_sketch in range(sketch.X.size > 0, -1, -1):
-                scratch.tally[2] += count * is_sketch
+                scratch.tally[1] += count * is_sketch
                 space = sketch if is_sketch else full
                 count = _measure(rows, full.X, space, centres, scratch, count, bool(is_sketch))
-                scratch.tally[3] += count
-        is_plain = coasted < coasting.most and scratch.tally[0] and not scratch.tally[1]
+                scratch.tally[2] += count
         anchors = coasting.anchors
-        if not (is_plain and _recentre(rows, coasting, anchors)):
+        if not (
+            coasted < coasting.most and scratch.tally[0] and _recentre(rows, coasting, anchors)
+        ):
             break
     return coasted
 
@@ -296,8 +313,7 @@ def add_costs(
     for i in range(index(len(X))):
         own, weight = index(labels[i]), weights[i] if weights.size else 1.0
         for j in range(index(X.shape[1])):
-            gap = X[i, j] - anchors[own, j]
-            costs[own, j] += (abs(gap) if absolute else gap * gap) * weight
+            costs[own, j] += _folded(X[i, j] - anchors[own, j], absolute) * weight
 
 
 KERNELS = sift, add_costs

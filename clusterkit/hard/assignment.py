@@ -59,13 +59,13 @@ class Assignment:
     def reassign(self, anchors: Floats, most: int = 0) -> Reassignment:
         """`most` is for a span that has all the rows: see `Screen.sift`."""
         if self.screen is None:
-            sifted = Sifted(0, [np.arange(len(self.labels))], anchors)
+            sifted = Sifted(0, [np.arange(len(self.labels))])
         else:
             sifted = self.screen.sift(self, anchors, most)
         moved = sifted.moved
         for batch in sifted.unsure:
             for part in chunks(len(batch), max(anchors.shape)):
-                moved += self._decide(batch[part], sifted.anchors)
+                moved += self._decide(batch[part], anchors)
         return moved, self.sums, sifted.coasted
 
     def _decide(self, rows: Ints, anchors: Floats) -> int:
@@ -84,7 +84,7 @@ class Assignment:
         X, weights = self.span.X, self.span.weights
         for part in chunks(len(rows) if self.sums.size else 0, self.sums[0].size):
             chosen = rows[part]
-            if X.size <= _SMALL_CELLS and not isinstance(self.screen, CompiledScreen):
+            if X.size <= _SMALL_CELLS:
                 limbs = self._all_limbs.take(chosen, axis=0)
             else:
                 limbs = self.grid.limbs(X[chosen], None if weights is None else weights[chosen])

@@ -1,4 +1,4 @@
-"""Screens skip the rows whose cluster cannot have changed. They never decide a close call.
+"""Screens skip the rows whose cluster cannot have changed.
 
 Both keep a `lead` per row: a lower bound on how much nearer its own centre is than any other, in
 plain (not squared) distance. A move of the centres wears the lead down, and only rows whose lead
@@ -6,13 +6,13 @@ has run out are measured again.
 """
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from clusterkit import compiled, products
-from clusterkit.arrays import Floats, Ints, aligned_zeros, chunks, cuts, round_up
+from clusterkit.arrays import Floats, Ints, aligned_zeros, chunks, round_up
 from clusterkit.compiled import records
 from clusterkit.distances import Geometry
 from clusterkit.hard.sketch import Sketch, may_pay, sketch_for
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
 
 # A sketch that fails on this share of many rows is given up.
 _USELESS_SKETCH = 0.7
-_SCAN_ROWS = 1 << 18
 # Differences that a kernel may work through, about a tenth of a second, while Ctrl-C waits.
 _UNINTERRUPTED_CELLS = 1 << 30
 
@@ -32,7 +31,6 @@ class Sifted(NamedTuple):
 
     moved: int
     unsure: Iterable[Ints]  # batches of rows that the exact step must decide
-    anchors: Floats
     coasted: int = 0  # iterations made after the pass that was asked for
 
 
@@ -104,7 +102,7 @@ class ArrayScreen(Screen):
             movers = np.flatnonzero(is_clear & (best != own))
             moved += members.move(rows[movers], best[movers])
             unsure.append(rows[~is_clear])
-        return Sifted(moved, unsure, anchors)
+        return Sifted(moved, unsure)
 
     def _rank(self, table: Floats, own: Ints, blur: Floats | float) -> tuple[Ints, Floats]:
         """Each column's nearest centre and its lead."""
@@ -135,7 +133,7 @@ class CompiledScreen(Screen):
             vectors[p:],
             np.empty(width, np.int64),
             np.empty(p + 1),
-            np.zeros(4, np.int64),
+            np.zeros(3, np.int64),
         )
 
     def restart(self, members: "Assignment", anchors: Floats) -> None:
@@ -144,8 +142,9 @@ class CompiledScreen(Screen):
         # Values of up to 2^50 square and add up within float32's range.
         reach = 2 * max(members.largest, float(np.fmax.reduce(np.abs(anchors), axis=None)))
         scale = math.ldexp(1.0, min(50 - math.frexp(reach)[1], 500))
+        formula = self.absolute, self.distance.factor(anchors.shape[1])
         self.centres = records.Centres(
-            anchors.copy(), np.empty(k), np.zeros(k + 1, np.float32), scale, self.absolute
+            anchors.copy(), np.empty(k), np.zeros(k + 1, np.float32), scale, *formula
         )
         weights = self.span.weights_of(slice(None))
         self.rows = records.Members(
@@ -176,14 +175,10 @@ class CompiledScreen(Screen):
         coasting = 0 if self.sketch or self.absolute else most, is_spherical, self.room
         state = self.rows, self.full, self.brief, self.centres, self.scratch
         coasted = self.kernels.sift(*state, anchors, coasting)
-        moved, unsure, sketched, unsettled = self.scratch.tally.tolist()
+        moved, sketched, unsettled = self.scratch.tally.tolist()
         if unsettled > max(_USELESS_SKETCH * sketched, len(self.leads) / 8):
             self.sketch, self.brief = None, _NO_SKETCH
-        return Sifted(moved, self._unsure() if unsure else (), self.centres.exact, coasted)
-
-    def _unsure(self) -> Iterator[Ints]:
-        for part in cuts(len(self.leads), _SCAN_ROWS):
-            yield part.start + np.flatnonzero(self.leads[part] == -np.inf)
+        return Sifted(moved, (), coasted)
 
 
 def _space(X: Floats, origin: Floats, k: int, error: float) -> records.Space:
