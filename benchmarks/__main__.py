@@ -2,7 +2,9 @@
 
 import argparse
 import importlib
+import os
 import warnings
+from unittest import mock
 
 SUITES = ("machine", "kmeans", "fcm", "commands", "judging", "refine", "scale", "workers", "matrix")
 
@@ -20,7 +22,9 @@ def main() -> None:
     warnings.simplefilter("ignore")
     for name in arguments.suites or SUITES:
         suite = importlib.import_module(f"benchmarks.{name}")
-        suite.run(*[arguments.optima] * (name == "refine"))
+        # Starting Dask's workers sets thread and malloc limits, which later commands would inherit.
+        with mock.patch.dict(os.environ):
+            suite.run(*[arguments.optima] * (name == "refine"))
 
 
 if __name__ == "__main__":

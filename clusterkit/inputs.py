@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -33,9 +34,12 @@ class Input:
 
 def is_from(value: Any, package: str) -> bool:
     """Tells a DataFrame or a Dask collection without importing its package."""
-    return package in sys.modules and any(
-        kind.__module__.partition(".")[0] == package for kind in type(value).__mro__
-    )
+    return package in _packages(type(value))
+
+
+@lru_cache(maxsize=16)
+def _packages(kind: type) -> set[str]:
+    return {base.__module__.partition(".")[0] for base in kind.__mro__}
 
 
 def is_on_dask(X: Any) -> bool:

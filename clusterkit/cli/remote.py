@@ -32,6 +32,7 @@ from clusterkit.tables import (
 )
 
 try:
+    import dask.config
     import distributed
     from dask.delayed import delayed
     from distributed.comm.core import CommClosedError
@@ -94,6 +95,8 @@ def _natural(path: str) -> list[str]:
 
 
 def _local_cluster(workers: int) -> Any:
+    # Dask's own setting has workers fetch fresh pages for every temporary array.
+    dask.config.set({"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None})
     # Ctrl-C reaches the workers too. Ignoring it is inherited, so they leave it to this process.
     handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
     try:
