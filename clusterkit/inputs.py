@@ -34,7 +34,8 @@ class Input:
 
 def is_from(value: Any, package: str) -> bool:
     """Tells a DataFrame or a Dask collection without importing its package."""
-    return package in _packages(type(value))
+    kind: type = type(value)
+    return package in _packages(kind)
 
 
 @lru_cache(maxsize=16)
