@@ -246,3 +246,10 @@ def test_points_that_could_mark_thousands_between_semicolons_are_not_guessed_at(
         cli("kmeans", "in.csv", "-k", 1, "--decimal", ",", "--emit", "C").stdout
         == "a,b\n5542,3.5\n"
     )
+
+
+def test_serial_dates_are_left_out_by_name_or_else_pointed_out(cli):
+    Path("in.csv").write_text("when,renewal,spend\n45294,45660,1.5\n45325,45691,9\n45364,45730,4\n")
+    report = cli("kmeans", "in.csv", "-k", 2).stderr
+    assert "Left out: when (dates)" in report
+    assert '"renewal" may hold a spreadsheet' in report

@@ -11,6 +11,7 @@ from clusterkit.words import listing, printable
 _SAMPLE_CELLS = 50_000
 _DOMINANT_SHARE = 0.9
 _MOST_CODES = 10
+_SERIAL_DAYS = 36_526, 49_309  # the years 2000 to 2034, as spreadsheets count days
 _LEAST_ROWS_PER_CODE = 3
 
 
@@ -29,9 +30,14 @@ def column_hints(rows: Rows, model: Model) -> Iterator[str]:
             f'"{name}" holds {variances.max() / variances.sum():.0%} of the variance, so it '
             "decides the result almost alone; --standardize gives each column an equal say."
         )
+    is_whole = (sample == sample.round()).all(axis=0)
+    is_date = is_whole & ((sample >= _SERIAL_DAYS[0]) & (sample <= _SERIAL_DAYS[1])).all(axis=0)
+    if is_date.any():
+        names = [f'"{model.columns[j]}"' for j in np.flatnonzero(is_date)]
+        yield f"{listing(names, 6)} may hold a spreadsheet's serial dates; if so, use --exclude."
     distinct = 1 + np.count_nonzero(np.diff(np.sort(sample, axis=0), axis=0), axis=0)
     is_code = (distinct > 1) & (distinct <= min(_MOST_CODES, len(sample) // _LEAST_ROWS_PER_CODE))
-    is_code &= (sample == sample.round()).all(axis=0)
+    is_code &= is_whole
     # If all the columns are like that, they are ratings or counts.
     if is_code.any() and not is_code.all():
         names = [f'"{model.columns[j]}"' for j in np.flatnonzero(is_code)]

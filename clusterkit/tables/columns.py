@@ -20,7 +20,9 @@ _ID_NAME = re.compile(
     r"|customer|client|plz|kundennr|.*nummer"
     r"|(cust|customer|user|client|order|row|item|product|patient|member|account|emp|employee)id"
 )
-_DATE_NAME = re.compile(r"(.* )?((?<!to )date|datetime|timestamp|dob|\w+ed (at|on))( .*)?")
+_DATE_NAME = re.compile(
+    r"(.* )?((?<!to )date|datetime|timestamp|dob|\w+ed (at|on))( .*)?|when|birthday"
+)
 # Spreadsheets count days from 1900, so this is 1927; 20240131 and Unix times are larger still.
 _EARLIEST_DATE = 10_000
 
