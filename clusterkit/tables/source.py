@@ -57,7 +57,7 @@ class Source:
             stream: Any = _Cursor(self, peek)
             if self._zipped():
                 stream = gzip.GzipFile(fileobj=stream)
-            while piece := stream.read(size or PIECE_BYTES // (4 if peek else 1)):
+            while piece := stream.read(size or PIECE_BYTES):
                 yield piece
         except (EOFError, zlib.error, gzip.BadGzipFile):
             raise DataError(f"{self.name}: the gzip data is cut short or damaged") from None

@@ -274,3 +274,10 @@ def test_plain_csv_imports_nothing_heavy(save):
 def test_a_space_after_each_comma_is_not_the_delimiter(save):
     with open_table(save("1, 2\n3, 4\n")) as table:
         assert (table.style.delimiter, table.style.decimal) == (",", ".")
+
+
+def test_the_decimal_mark_may_be_proven_far_into_a_file_of_long_rows(load):
+    amounts = ["1,234"] * 3000
+    amounts[1500] = "1,234.50"
+    text = "note,a\n" + "".join(f'{"x" * 400},"{amount}"\n' for amount in amounts)
+    assert load(text).values[[0, 1500], 0].tolist() == [1234, 1234.5]

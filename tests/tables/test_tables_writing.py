@@ -164,7 +164,7 @@ TEXTS = st.text("ab é€,;|\t\"'\r\n#", max_size=8).map("t{}".format)
     quote_all=st.booleans(),
     header=st.booleans(),
     pack=st.sampled_from([bytes, gzip.compress]),
-    piece=st.sampled_from([13, 1 << 20]),
+    piece=st.sampled_from([7, 1 << 20]),
 )
 def test_any_table_in_any_dialect_reads_back_equal(
     rows, delimiter, decimal, newline, encoding, quote_all, header, pack, piece
