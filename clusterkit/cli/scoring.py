@@ -77,7 +77,7 @@ def score(
                 labels = columns["cluster"] if "cluster" in columns else model.strongest(values)
         tally += Tally(np.bincount(labels, minlength=bins), found)
         if model.scaling.standardize_rows:
-            unusable = int(np.isnan(model.scaling.apply(values)).any(axis=1).sum())
+            unusable = int(np.isnan(model.scaling.apply(values[labels == 0])).any(axis=1).sum())
             tally.flat += unusable - found.incomplete * (model.scaling.fill is None)
         return columns
 

@@ -161,6 +161,6 @@ def cell_texts(chunk: Chunk, records: Records, record: int | None = None) -> lis
     spans = zip(records.starts[cells].tolist(), records.ends[cells].tolist(), strict=True)
     texts = [chunk.data[start:end].decode(errors="replace").strip() for start, end in spans]
     return [
-        text[1:-1].replace('""', '"').strip() if text[:1] == '"' == text[1:][-1:] else text
+        text[1:-1].replace('""', '"').strip() if text[1:] and text[0] == text[-1] == '"' else text
         for text in texts
     ]

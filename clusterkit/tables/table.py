@@ -134,7 +134,7 @@ class Table(ABC):
 
     @abstractmethod
     def _expected_rows(self, first: Block) -> int:
-        """A guess, better a little too high than too low; 0 if there is no telling."""
+        """A guess, better a little too high than too low."""
 
     def _mapped(self, used: list[int]) -> Floats | None:
         """The features without a copy, if the file holds them just as they are needed."""
