@@ -6,6 +6,8 @@ import os
 import warnings
 from unittest import mock
 
+from benchmarks import superkmeans_apart
+
 SUITES = (
     *("machine", "kmeans", "embeddings", "fcm", "commands", "judging"),
     *("explaining", "repair", "refine", "sizes", "stability", "categories"),
@@ -23,6 +25,7 @@ def main() -> None:
     arguments = parser.parse_args()
     if unknown := set(arguments.suites) - set(SUITES):
         parser.error(f"no such suite: {', '.join(unknown)}")
+    superkmeans_apart.python()  # says so first if there is none
     # Runs are cut off on purpose, so that both sides make the same iterations.
     warnings.simplefilter("ignore")
     for name in arguments.suites or SUITES:

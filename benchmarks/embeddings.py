@@ -11,13 +11,12 @@ from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
-import superkmeans
 from huggingface_hub import hf_hub_download
 from safetensors import safe_open
 from sklearn.cluster import KMeans
 
 import clusterkit as ck
-from benchmarks import peers
+from benchmarks import peers, superkmeans_apart
 from benchmarks.datasets import patches, start_for
 from benchmarks.timing import CLUSTERKIT, heading, row, summary, timed, times, watched
 from clusterkit.support.arrays import Floats, Floats32
@@ -107,8 +106,7 @@ def _quantised() -> None:
         total = total_of(X, result.C)
         for mode in ("sq8", "lvq4", "rabitq"):
             settings = peers.superkmeans_settings(X, 10) | {"quantizer": mode}
-            make = partial(superkmeans.SuperKMeans, k, X.shape[1], **settings)
-            seconds, centres = timed(lambda make=make, X=X: make().train(X))
+            seconds, centres = superkmeans_apart.train(X, k, **settings)
             row(title(name, k), mode, times(seconds / ours), f"{total_of(X, centres) / total:.4f}")
 
 
@@ -172,7 +170,8 @@ def _commands(folder: Path) -> None:
 def run() -> None:
     ck.kmeans(rows_of("e5"), 100, max_iter=2)  # compiles, if need be
     _same_start()
-    _quantised()
+    if superkmeans_apart.python():
+        _quantised()
     _default_calls()
     _predict()
     _few_columns()

@@ -15,9 +15,7 @@ from benchmarks.timing import heading, row, timed
 from clusterkit.events import Iteration, Reassigned
 from clusterkit.options import thread_count
 
-_PACKAGES = (
-    "numpy numba llvmlite pandas pyarrow scikit-learn scikit-learn-intelex faiss-cpu superkmeans"
-)
+_PACKAGES = "numpy numba llvmlite pandas pyarrow scikit-learn scikit-learn-intelex faiss-cpu"
 _PACKAGES += " fuzzy-c-means scikit-fuzzy dask-ml"
 
 

@@ -12,9 +12,9 @@ import faiss
 import fcmeans
 import numpy as np
 import skfuzzy
-import superkmeans
 from sklearn.cluster import KMeans
 
+from benchmarks import superkmeans_apart
 from benchmarks.timing import timed
 from clusterkit.support.arrays import Floats
 
@@ -43,12 +43,10 @@ def superkmeans_settings(X: Floats, iterations: int) -> dict[str, Any]:
 
 def other_kmeans(X: Floats, start: Floats, iterations: int) -> dict[str, float]:
     """faiss and SuperKMeans work in float32, and SuperKMeans draws its own start."""
-    singles, (k, p) = np.ascontiguousarray(X, np.float32), start.shape
-    settings = superkmeans_settings(X, iterations)
-    seconds = {
-        "faiss": faiss_seconds(X, start, iterations),
-        "SuperKMeans": timed(lambda: superkmeans.SuperKMeans(k, p, **settings).train(singles))[0],
-    }
+    k, seconds = len(start), {"faiss": faiss_seconds(X, start, iterations)}
+    if superkmeans_apart.python():
+        settings = superkmeans_settings(X, iterations)
+        seconds["SuperKMeans"] = superkmeans_apart.train(X, k, **settings)[0]
     if importlib.util.find_spec("sklearnex"):
         from sklearnex.cluster import KMeans as IntelKMeans
 

@@ -2,10 +2,10 @@
 
 import tempfile
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from unittest import mock
 
-import h5py
 import numpy as np
 from scipy.io import savemat
 
@@ -20,6 +20,8 @@ ROWS, COLUMNS, K = 1_000_000, 8, 8
 
 def save_v73(path: Path, X: Floats, compressed: bool) -> None:
     """As data.X. MATLAB deflates chunks of about 64 kB at level 3, unless told -nocompression."""
+    import h5py
+
     storage = {"chunks": (1, 8192), "compression": 3} if compressed else {}
     with h5py.File(path, "w", userblock_size=512) as file:
         file.create_dataset("data/X", data=X.T, **storage)
@@ -73,6 +75,8 @@ def _files(X: Floats, folder: Path) -> None:
         "v6": partial(savemat, mdict={"data": {"X": X}}),
     }
     for name, write in writers.items():
+        if name.startswith("v7.3") and not find_spec("h5py"):
+            continue
         write(folder / "x.mat")
         ours = seconds(folder / "x.mat", "--variable", "data.X")
         _compare(f"The command on a struct's field, {name}", ours, plain)

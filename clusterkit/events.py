@@ -87,8 +87,8 @@ class Note:
     text: str
 
 
-Event = RunStarted | Iteration | Reassigned | RunEnded | RunChosen | Progress | Note
-Listener = Callable[[Event], None]
+type Event = RunStarted | Iteration | Reassigned | RunEnded | RunChosen | Progress | Note
+type Listener = Callable[[Event], None]
 
 
 def ignore(event: Event) -> None:

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
-from typing import Any, TypeVar
+from typing import Any
 
 from clusterkit import options
 from clusterkit.errors import OptionError
@@ -24,10 +24,8 @@ from clusterkit.options import (
     whole,
 )
 
-Checked = TypeVar("Checked")
 
-
-def from_given(kind: type[Checked], given: Mapping[str, Any]) -> Checked:
+def from_given[Checked](kind: type[Checked], given: Mapping[str, Any]) -> Checked:
     """A class of options, from those of its fields that have a value in `given`."""
     names = (field.name for field in fields(kind))  # type: ignore[arg-type]
     return kind(**{name: given[name] for name in names if given.get(name) is not None})
@@ -73,7 +71,7 @@ class Sizes:
     each: tuple[int, ...] = ()
 
     @classmethod
-    def of(cls, value: Any) -> "Sizes":
+    def of(cls, value: Any) -> Sizes:
         if isinstance(value, Sizes):
             return value
         if isinstance(value, str) and value.lower() == "equal":

@@ -40,7 +40,7 @@ _AUTO_COUNTS = {"-k": range(2, 11), "-c": range(2, 12)}
 SAFETY_ITERATIONS = 100_000
 
 # Names, positions from 1 and ranges: "a,b", "2-5" or ["a", 3].
-Selection = str | Sequence[str | int]
+type Selection = str | Sequence[str | int]
 
 
 def choice(value: Any, allowed: tuple[str, ...], flag: str) -> str:
@@ -58,7 +58,7 @@ def whole(value: Any, flag: str, least: int = 1) -> int:
     try:
         is_spelled = isinstance(value, str) or (isinstance(value, float) and value.is_integer())
         result = int(value) if is_spelled else operator.index(value)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         result = None
     if result is None or result < least or isinstance(value, bool):
         raise OptionError(f"{flag} must be a whole number of at least {least}, not {value!r}")
@@ -86,7 +86,7 @@ def cluster_names(value: Any, counts: Sequence[int] | None = None) -> list[str] 
 def number(value: Any, flag: str) -> float:
     try:
         result = float(value)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         result = math.nan
     if not math.isfinite(result):
         raise OptionError(f"{flag} must be a finite number, not {value!r}")
@@ -215,4 +215,4 @@ def smoothing(value: Any) -> int:
 def thread_count(value: int | str | None) -> int:
     if value is not None:
         return whole(value, "--threads")
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return os.process_cpu_count() or 1

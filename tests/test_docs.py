@@ -41,6 +41,7 @@ def test_shell_examples_print_what_they_show(shell, block):
 
 
 @pytest.mark.parametrize("block", blocks("python"))
+@pytest.mark.filterwarnings("ignore::clusterkit.RemedyWarning")
 def test_python_examples_run(block):
     names = {}
     exec(block, names)

@@ -4,7 +4,7 @@ import time
 import warnings
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar, Unpack
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -20,8 +20,6 @@ from clusterkit.methods.fcm.result import FcmResult
 from clusterkit.methods.kmeans.result import KMeansResult
 from clusterkit.support.arrays import Ints
 from clusterkit.support.option_values import Exponent, KMeansStart
-
-Fitted = TypeVar("Fitted")
 
 
 def compare(
@@ -70,7 +68,7 @@ def compare(
     return contests
 
 
-def _timed(fit: Callable[[int], Fitted], count: int) -> tuple[Fitted, float]:
+def _timed[Fitted](fit: Callable[[int], Fitted], count: int) -> tuple[Fitted, float]:
     started = time.perf_counter()
     return fit(count), time.perf_counter() - started
 

@@ -15,7 +15,7 @@ from clusterkit.support.arrays import Floats, Ints
 _default: RandomStream | None = None
 
 
-def stream_for(seed: "Seed | None") -> RandomStream:
+def stream_for(seed: Seed | None) -> RandomStream:
     return (_default or RandomStream(0)) if seed is None else as_stream(seed)
 
 
@@ -23,7 +23,7 @@ def _started() -> RandomStream:
     return _default or rng(0)
 
 
-def rng(seed: "Seed | None" = None, generator: Literal["twister"] = "twister") -> RandomStream:
+def rng(seed: Seed | None = None, generator: Literal["twister"] = "twister") -> RandomStream:
     """Restart the stream from which later calls with no seed run on, and return it.
 
     "default" is 0, and "shuffle" draws a seed, which the stream holds as `seed`. As in MATLAB,

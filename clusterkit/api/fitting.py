@@ -154,7 +154,7 @@ def kmeans(
 @overload
 def fcm(
     X: Any, c: Any = None, *, nargout: None = None, **keywords: Unpack[FcmKeywords]
-) -> "FcmResult": ...
+) -> FcmResult: ...
 @overload
 def fcm(
     X: Any, c: Any = None, *, nargout: Literal[1], **keywords: Unpack[FcmKeywords]
@@ -170,7 +170,7 @@ def fcm(
 @overload
 def fcm(
     X: Any, c: Any = None, *, nargout: Literal[4], **keywords: Unpack[FcmKeywords]
-) -> tuple[Floats, Floats, Floats, "FcmInfo"]: ...
+) -> tuple[Floats, Floats, Floats, FcmInfo]: ...
 def fcm(
     X: Any,
     c: Any = None,

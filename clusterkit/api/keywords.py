@@ -33,7 +33,7 @@ from clusterkit.support.option_values import (
 )
 
 # A number is the last of fcm's options in MATLAB: 1 is "iter".
-Display = DisplayLevel | float | Listener | None
+type Display = DisplayLevel | float | Listener | None
 
 
 class DataKeywords(ReadKeywords, total=False):
@@ -53,7 +53,7 @@ class DataKeywords(ReadKeywords, total=False):
 
 
 class FitKeywords(DataKeywords, total=False):
-    seed: "Seed | None"
+    seed: Seed | None
     display: Display
 
 

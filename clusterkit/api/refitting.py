@@ -100,7 +100,7 @@ def as_in_model(model: Model, source: Input, given: Mapping[str, Any]) -> Input:
     logged = list(dict.fromkeys(owners[name] for name in model.logged))
     finder = Finder(source.name, source.header or used)
     # Columns that were taken by position have other names in the table.
-    own = dict(zip(used, read if None in map(finder.named, used) else used, strict=False))
+    own = dict(zip(used, read if None in map(finder.named, used) else used, strict=True))
     lists = {"columns": used, "log": logged, "categorical": list(model.schema.levels)}
     barred = {*finder.select(given.get("exclude") or (), "--exclude")} if source.header else set()
     for flag, names in lists.items():

@@ -9,7 +9,7 @@ import click
 from clusterkit import options
 from clusterkit.support.option_values import PlotKind
 
-Decorator = Callable[[Any], Any]
+type Decorator = Callable[[Any], Any]
 _EVERYDAY = "k c replicates exponent columns exclude standardize categorical output report plot"
 
 

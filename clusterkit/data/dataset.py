@@ -83,7 +83,7 @@ class Dataset:
         kept = np.flatnonzero(self.preparation.is_placed(self.preparation.apply(raw)))[:count]
         return kept + 1, raw[kept], self.rows.take(np.arange(count))
 
-    def expanded(self) -> "Dataset":
+    def expanded(self) -> Dataset:
         """With every repeat as a row of its own."""
         if self.repeats is None:
             return self
@@ -92,7 +92,7 @@ class Dataset:
         found = replace(self.extent, lightest=1.0, heaviest=1.0)
         return Dataset(whole, found, self.preparation, whole, found)
 
-    def with_rows(self, rows: Rows) -> "Dataset":
+    def with_rows(self, rows: Rows) -> Dataset:
         """Other rows that are in these working units already."""
         found = statistics.extent(rows)
         return Dataset(rows, found, self.preparation, rows, found)

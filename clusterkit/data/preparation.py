@@ -1,7 +1,7 @@
 """From the data's own units to the working units of a fit, and back."""
 
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -10,8 +10,6 @@ from clusterkit.data.exact_scale import ExactScale
 from clusterkit.data.preparation_steps import STEPS, KeepGaps, Standardize, StandardizeRows, Step
 from clusterkit.support.arrays import Flags, Floats
 from clusterkit.support.saved import Saved
-
-Kind = TypeVar("Kind", bound=Step)
 
 
 @dataclass(frozen=True)
@@ -23,14 +21,14 @@ class Preparation:
     scale: ExactScale = field(default_factory=ExactScale)
 
     @classmethod
-    def load(cls, saved: Saved, distance: Distance) -> "Preparation":
+    def load(cls, saved: Saved, distance: Distance) -> Preparation:
         steps = tuple(filter(None, (kind.load(saved) for kind in STEPS)))
         return cls.of(steps, distance, ExactScale.load(saved))
 
     @classmethod
     def of(
         cls, steps: tuple[Step, ...], distance: Distance, scale: ExactScale | None = None
-    ) -> "Preparation":
+    ) -> Preparation:
         """With the form of `distance` that the steps call for."""
         keeps_gaps = any(isinstance(step, KeepGaps) for step in steps)
         return cls(steps, OBSERVED if keeps_gaps else distance, scale or ExactScale())
@@ -41,7 +39,7 @@ class Preparation:
             fields |= step.fields()
         return fields | vars(self.scale)
 
-    def step(self, kind: type[Kind]) -> Kind | None:
+    def step[Kind: Step](self, kind: type[Kind]) -> Kind | None:
         return next((step for step in self.steps if isinstance(step, kind)), None)
 
     @property

@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, TypeAlias, overload
+from typing import Any, Literal, overload
 
 import numpy as np
 
@@ -16,7 +16,7 @@ _FRESH_START = 5489
 DRAWN_SEEDS = "random", "shuffle"
 
 # The length of one axis, or a whole shape.
-Size = int | Sequence[int]
+type Size = int | Sequence[int]
 
 
 class RandomStream:
@@ -31,7 +31,7 @@ class RandomStream:
         self._skipped = 0
 
     @property
-    def _twister(self) -> "np.random.RandomState":
+    def _twister(self) -> np.random.RandomState:
         """Made, and moved past skipped draws, only when needed, which is often never."""
         self._made = self._made or np.random.RandomState(self.seed or _FRESH_START)
         for part in chunks(self._skipped, 1):
@@ -110,12 +110,12 @@ class RandomStream:
         self._twister.set_state(position)
 
     @classmethod
-    def resumed(cls, position: Any) -> "RandomStream":
+    def resumed(cls, position: Any) -> RandomStream:
         stream = cls(0)
         stream.go_to(position)
         return stream
 
-    def aside(self) -> "RandomStream":
+    def aside(self) -> RandomStream:
         """A second stream, fixed by this one's position, for draws that MATLAB does not make."""
         _, words, offset, *_ = self.position()
         return RandomStream((int(words[1]) + int(offset)) % 2**32)
@@ -128,13 +128,17 @@ def _filled(draw: Callable[[int], Any], sizes: tuple[Any, ...]) -> Any:
     return draw(math.prod(shape)).reshape(shape, order="F") if shape else draw(1).item()
 
 
-Seed: TypeAlias = (
-    "int | np.integer[Any] | Literal['default', 'shuffle', 'random'] | RandomStream"
-    " | np.random.Generator | np.random.RandomState"
+type Seed = (
+    int
+    | np.integer[Any]
+    | Literal["default", "shuffle", "random"]
+    | RandomStream
+    | np.random.Generator
+    | np.random.RandomState
 )
 
 
-def as_stream(seed: "Seed | str") -> RandomStream:
+def as_stream(seed: Seed | str) -> RandomStream:
     """The stream that a seed stands for. One that is drawn becomes the stream's `seed`."""
     if isinstance(seed, RandomStream):
         return seed

@@ -7,7 +7,7 @@ import numpy as np
 
 from clusterkit.support.arrays import Flags
 
-Levels = Mapping[str, Sequence[str]]
+type Levels = Mapping[str, Sequence[str]]
 
 
 def level_name(column: str, level: str) -> str:
@@ -33,7 +33,7 @@ class Schema:
     levels: dict[str, list[str]] = field(default_factory=dict)
 
     @classmethod
-    def unnamed(cls, width: int) -> "Schema":
+    def unnamed(cls, width: int) -> Schema:
         return cls([f"x{number}" for number in range(1, width + 1)])
 
     @property
@@ -54,7 +54,7 @@ class Schema:
     def is_level(self) -> Flags:
         return np.array([source in self.levels for source in self.sources])
 
-    def differences(self, new: "Schema") -> Iterator[str]:
+    def differences(self, new: Schema) -> Iterator[str]:
         """How the columns of new rows are written otherwise than these."""
         fitted_in = dict(zip(self.names, self.units or (), strict=False))
         for name, now in zip(new.names, new.units or (), strict=False):

@@ -33,7 +33,7 @@ class Extent:
     heaviest: float = 1.0
     digits: int = 53  # the most binary digits that a value can have
 
-    def __add__(self, other: "Extent") -> "Extent":
+    def __add__(self, other: Extent) -> Extent:
         return Extent(
             np.fmin(self.low, other.low),
             np.fmax(self.high, other.high),
@@ -155,7 +155,7 @@ class Moments:
     mean: Floats
     root: Floats  # the square root of the weighted sum of squared deviations
 
-    def __add__(self, other: "Moments") -> "Moments":
+    def __add__(self, other: Moments) -> Moments:
         mass = self.mass + other.mass
         share = other.mass / np.where(mass > 0, mass, 1)
         step = other.mean - self.mean

@@ -32,7 +32,7 @@ def _edges() -> Floats:
     return np.array([0.0, *reversed(edges)])
 
 
-def normals(twister: "np.random.RandomState", count: int) -> Floats:
+def normals(twister: np.random.RandomState, count: int) -> Floats:
     draws, done = np.empty(count), 0
     while done < count:
         # A draw takes a try at least, so no word is taken that MATLAB would have left.
@@ -42,7 +42,7 @@ def normals(twister: "np.random.RandomState", count: int) -> Floats:
     return draws
 
 
-def _try(twister: "np.random.RandomState", tries: int) -> Floats:
+def _try(twister: np.random.RandomState, tries: int) -> Floats:
     first, second = twister.randint(2**32, size=(tries, 2), dtype=np.uint32).T
     edges, layers = _edges(), (second >> 24).astype(np.intp)
     draws: Floats = (((first >> 3) * 2.0**24 + (second & 0xFFFFFF)) / 2**52 - 1) * edges[1:][layers]

@@ -56,7 +56,7 @@ class Evaluation:
         totals: Floats,
         values: list[dict[str, float]],
         names: tuple[str, ...],
-    ) -> "Evaluation":
+    ) -> Evaluation:
         """From every criterion's value at each k, of which `names` were asked for."""
         others = {name: np.array([each[name] for each in values]) for name in values[0]}
         criteria = {name: others.pop(name) for name in names if name in others}

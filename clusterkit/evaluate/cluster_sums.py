@@ -13,7 +13,7 @@ _FAR_RANGES = 16
 _SAFE_POWER = 200  # of two: such values square and add up as they are
 _ROUNDING = 1e-14
 # Each column's separation, mean and deviation, and its (p, k) means by cluster.
-Figures = tuple[Floats, Floats, Floats, Floats]
+type Figures = tuple[Floats, Floats, Floats, Floats]
 
 
 @dataclass
@@ -85,7 +85,7 @@ class ClusterSums:
         totals = np.broadcast_to(masses.sum(axis=1, keepdims=True), masses.shape)
         return cls(ruler, totals, masses, masses.sum(axis=0))
 
-    def __add__(self, other: "ClusterSums") -> "ClusterSums":
+    def __add__(self, other: ClusterSums) -> ClusterSums:
         masses, sums = self.masses + other.masses, self.sums + other.sums
         return ClusterSums(self.ruler, masses, sums, self.squares + other.squares)
 

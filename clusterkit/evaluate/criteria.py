@@ -75,9 +75,10 @@ def calinski_harabasz(groups: Groups) -> float:
     if groups.data.distance.takes_gaps:
         cells = masses[:, None] * groups.coverage
         overall = (cells * groups.means).sum(axis=0) / np.maximum(cells.sum(axis=0), 1e-300)
-        between = np.vdot(cells, (groups.means - overall) ** 2)
+        between = float(np.vdot(cells, (groups.means - overall) ** 2))
     else:
-        between = masses @ SQEUCLIDEAN.paired(groups.means, masses @ groups.means / masses.sum())
+        overall = masses @ groups.means / masses.sum()
+        between = float(masses @ SQEUCLIDEAN.paired(groups.means, overall))
     within = masses @ groups.spreads[0]
     return float(between / (k - 1) / (within / (count - k))) if within else np.inf
 

@@ -16,7 +16,7 @@ REFERENCE_SETS = 100
 _BATCH_CELLS = 1 << 17
 
 # The best total of some replicates from `plus` starts.
-Fit = Callable[[Dataset, int, RandomStream], float]
+type Fit = Callable[[Dataset, int, RandomStream], float]
 
 
 class References:

@@ -28,6 +28,7 @@ from clusterkit.support.words import listing
 
 # Past both of these, an outline goes by the centres alone, as it does for sparse rows.
 _WIDE_COLUMNS, _MANY_CELLS = 1000, 1 << 23
+_DIGITS = 12  # later ones depend on the order in which the BLAS adds
 _PER_LINE = "used", "is_level", "separation", "overall", "deviation", "means"
 
 
@@ -61,29 +62,44 @@ class Profile:
         if self.stability is not None:
             top["(stability)"] = np.nan, self.stability
         totals, lines = zip(*top.values(), strict=True)
+        # The mean of a centred column is nothing but rounding.
+        overall = np.where(np.abs(self.overall) < self.deviation / 10**_DIGITS, 0, self.overall)
+        figures = np.vstack(
+            [np.column_stack([totals, lines]), np.column_stack([overall, self.means])]
+        )
+        figures = _rounded(figures, np.append(np.zeros(len(top)), self.deviation))
         return {
             "column": np.array([*top, *self.columns], object),
             "used": np.array([None] * len(top) + self.used.tolist(), object),
-            "separation": np.append(np.full(len(top), np.nan), self.separation),
-            "all": np.append(totals, self.overall),
-            **numbered_columns("cluster", np.vstack([*lines, self.means])),
+            "separation": np.append(np.full(len(top), np.nan), self.separation.round(_DIGITS)),
+            "all": figures[:, 0],
+            **numbered_columns("cluster", figures[:, 1:]),
         }
 
-    def beside(self, names: Sequence[str], sums: ClusterSums, source: str = "") -> "Profile":
+    def beside(self, names: Sequence[str], sums: ClusterSums, source: str = "") -> Profile:
         """Other lines on the same clusters: columns, or the levels of `source`."""
         columns = [level_name(source, name) for name in names] if source else list(names)
         sources = [source] * len(names) if source else columns
         kinds = np.zeros(len(names), bool), np.full(len(names), bool(source))
         return Profile(self.sizes, self.shares, columns, sources, *kinds, *sums.figures())
 
-    def taken(self, lines: Ints) -> "Profile":
+    def taken(self, lines: Ints) -> Profile:
         arrays = {name: getattr(self, name)[lines] for name in _PER_LINE}
         columns, sources = ([names[j] for j in lines] for names in (self.columns, self.sources))
         return replace(self, columns=columns, sources=sources, **arrays)
 
-    def readable(self) -> "Profile":
+    def readable(self) -> Profile:
         """Without an embedding's coordinates, which mean nothing one by one."""
         return self.taken(np.flatnonzero(~in_embedding(self.sources)))
+
+
+def _rounded(lines: Floats, deviations: Floats) -> Floats:
+    """A column that lies far from zero, for its spread, keeps the digits in which it varies."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        shared = np.nan_to_num(np.log10(np.abs(lines[:, 0]) / deviations), posinf=0, neginf=0)
+    digits = np.maximum(_DIGITS, shared.astype(int) + _DIGITS // 2).tolist()
+    pairs = zip(lines.tolist(), digits, strict=True)
+    return np.array([[float(f"{figure:.{n}g}") for figure in line] for line, n in pairs])
 
 
 def _ranked(*parts: Profile) -> Profile:
@@ -94,7 +110,7 @@ def _ranked(*parts: Profile) -> Profile:
         lines[name] = [text for part in parts for text in getattr(part, name)]
     joined = replace(parts[0], **lines)
     # The two levels of a column tie but for rounding, and should keep their order.
-    return joined.taken(np.argsort(-joined.separation.round(12), kind="stable"))
+    return joined.taken(np.argsort(-joined.separation.round(_DIGITS), kind="stable"))
 
 
 def profile_of(result: Result) -> Profile:

@@ -27,7 +27,7 @@ _TRIAL_PASSES = 4
 # Starts are tried on about this many rows, or this many for each cluster.
 _TRIAL_ROWS, _TRIAL_ROWS_EACH = 1000, 100
 Tiles = Annotated[Floats32, "float32", 3]
-Empty = Callable[..., Any]
+type Empty = Callable[..., Any]
 
 
 class Resample(NamedTuple):
@@ -44,7 +44,7 @@ class RunState(NamedTuple):
     outcome: Out[Vector]  # the total, and whether the run has settled
 
     @classmethod
-    def on(cls, rows: Resample, k: int, empty: Empty) -> "RunState":
+    def on(cls, rows: Resample, k: int, empty: Empty) -> RunState:
         _, p, lanes = rows.tiles.shape
         centres = np.full((round_up(k, ABREAST), p), np.inf, np.float32)
         labels = empty(rows.weights.shape, np.float32)
@@ -112,7 +112,7 @@ class QuickRefits:
         weights = np.multiply(times, 1.0 if self.weights is None else self.weights[chosen])
         return laid_out(self.kernels, self.X, self.origin, self.scale, chosen, weights, self.empty)
 
-    def __call__(self, counts: Ints, drawn: Ints, draws: "np.random.Generator") -> Ints:
+    def __call__(self, counts: Ints, drawn: Ints, draws: np.random.Generator) -> Ints:
         rows = trial = self._resample(drawn, counts.take(drawn))
         if self.tickets is not None and self.chances is not None:
             evenly = (np.arange(self.trial_rows) + draws.random(self.trial_rows)) / self.trial_rows

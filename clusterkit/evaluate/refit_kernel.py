@@ -158,7 +158,8 @@ KERNELS = lay_out, descend, best_of
 
 def self_test(kernels: Kernels) -> bool:
     groups = np.arange(41) % 3
-    X = np.sin(np.arange(451.0)).reshape(41, 11) + 20 * groups[:, None]
+    X = np.sin(np.arange(451.0)).reshape(41, 11)
+    X += 20 * groups[:, None]
     rows = laid_out(kernels, X, np.zeros(11), 1.0, np.arange(41), np.ones(41), np.empty)
     best, draws = np.empty((3, 11), np.float32), np.linspace(0.1, 0.9, 24).reshape(2, 3, ABREAST)
     kernels.best_of(rows, RunState.on(rows, 3, np.empty), draws, best, 20)

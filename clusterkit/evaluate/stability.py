@@ -21,7 +21,7 @@ from clusterkit.support.threads import Threads, one_blas_thread
 
 REFITS = 50
 # From the times that each row was drawn, and the rows that were: those rows' clusters, from 1.
-Refit = Callable[[Ints, Ints, "np.random.Generator"], Ints]
+type Refit = Callable[[Ints, Ints, np.random.Generator], Ints]
 
 
 def stability(result: Result, data: Dataset, listen: Listener) -> Floats:
@@ -71,7 +71,7 @@ def _refits(result: Result, data: Dataset, listen: Listener) -> tuple[Refit, Thr
 
 
 def _own_refit(
-    result: Result, data: Dataset, counts: Ints, drawn: Ints, draws: "np.random.Generator"
+    result: Result, data: Dataset, counts: Ints, drawn: Ints, draws: np.random.Generator
 ) -> Ints:
     rows, times = local(data.rows), counts[drawn]
     repeated = drawn.repeat(times)

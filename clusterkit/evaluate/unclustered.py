@@ -21,7 +21,7 @@ from clusterkit.support.arrays import Floats, Ints, sums_by
 MOST_LEVELS = 200
 _HAVE_LEVELS = ("text", "true/false", "categories", roles.IDENTIFIER)
 # One block of a column: its distinct cells, and each row's place among them.
-_Encoded = tuple[list[str], Ints]
+type _Encoded = tuple[list[str], Ints]
 
 
 @dataclass

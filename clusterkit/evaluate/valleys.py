@@ -62,7 +62,7 @@ class Grouping:
             )
 
 
-def _has_valleys(X: Floats, draws: "np.random.Generator") -> bool:
+def _has_valleys(X: Floats, draws: np.random.Generator) -> bool:
     half = len(X) // 2
     splits = min(8, max(2, 1000 // half))
     orders = np.array([draws.permutation(len(X))[: 2 * half] for _ in range(splits)])
@@ -72,12 +72,15 @@ def _has_valleys(X: Floats, draws: "np.random.Generator") -> bool:
         shares = draws.random((len(placing), 3 if k < 10 else 1, k))
         totals, ends = side_by_side.descend(placing, shares, _ITERATIONS)
         centres = ends[np.arange(len(ends)), np.fmin(totals, np.inf).argmin(axis=1)]
-        if np.mean(list(map(_evidence, centres, placing, counted)), axis=0).max() > _CLEAR:
+        if (
+            np.mean(list(map(_evidence, centres, placing, counted, strict=True)), axis=0).max()
+            > _CLEAR
+        ):
             return True
     return False
 
 
-def _sample(rows: Rows, draws: "np.random.Generator") -> Floats:
+def _sample(rows: Rows, draws: np.random.Generator) -> Floats:
     """No row is taken twice, or it would lie in both halves. A light row is taken less often."""
     most = min(_MOST_ROWS, max(200, _MOST_CELLS // rows.p))
     chosen = np.sort(draws.choice(rows.n, min(rows.n, most * 100**rows.weighted), replace=False))
@@ -92,7 +95,7 @@ def _weights_at(span: Span, positions: Ints) -> Floats:
     return span.weights_of(slice(None))[positions[start:stop] - span.first]
 
 
-def _thickened(X: Floats, dimensions: int, draws: "np.random.Generator") -> Floats:
+def _thickened(X: Floats, dimensions: int, draws: np.random.Generator) -> Floats:
     """The hollow of a sphere is no valley. Rows that lie all over one get a Gaussian cloud's
     lengths, and the flatter their patch of it, the less they move."""
     if not dimensions:
@@ -102,7 +105,7 @@ def _thickened(X: Floats, dimensions: int, draws: "np.random.Generator") -> Floa
     return np.asarray(X * (1 + hollow * (lengths - 1)))
 
 
-def _smoothed(X: Floats, draws: "np.random.Generator") -> Floats:
+def _smoothed(X: Floats, draws: np.random.Generator) -> Floats:
     """The columns that vary, each value spread over its column's step: the spaces between whole
     numbers are no valleys. A gap is given one of its column's values at random."""
     ordered = np.sort(X, axis=0)
@@ -120,7 +123,7 @@ def _smoothed(X: Floats, draws: "np.random.Generator") -> Floats:
     return np.asarray(X / np.abs(X).max())
 
 
-def _main_axes(X: Floats, draws: "np.random.Generator") -> Floats:
+def _main_axes(X: Floats, draws: np.random.Generator) -> Floats:
     """Wide rows on about their first principal components."""
     if X.shape[1] <= _MOST_AXES:
         return X

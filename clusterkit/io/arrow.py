@@ -4,7 +4,7 @@
 """
 
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -19,7 +19,7 @@ try:
 except ImportError:
     from pyarrow import compute
 
-Array: TypeAlias = Any  # pyarrow.Array, which has no type information
+type Array = Any  # pyarrow.Array, which has no type information
 
 
 def call(kernel: str, *arguments: Array, options: object = None) -> Array:

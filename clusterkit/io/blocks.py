@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -17,9 +17,6 @@ from clusterkit.support.arrays import Floats, Ints
 
 BLOCK_CELLS = 1 << 18
 _MOST_THREADS = 8
-
-Item = TypeVar("Item")
-Done = TypeVar("Done")
 
 
 @dataclass(frozen=True)
@@ -102,7 +99,7 @@ def limit_threads(count: int) -> None:
     pa.set_cpu_count(count)
 
 
-def read_ahead(work: Callable[[Item], Done], items: Iterable[Item]) -> Iterator[Done]:
+def read_ahead[Item, Done](work: Callable[[Item], Done], items: Iterable[Item]) -> Iterator[Done]:
     """`map` on several threads, never more than a few items ahead of its consumer."""
     remaining = iter(items)
     opening = list(islice(remaining, 3))  # fewer do not repay starting threads

@@ -44,7 +44,7 @@ class ByteSource:
         self._is_read_again = False
 
     @classmethod
-    def open(cls, path: str | None, workspace: Workspace) -> "ByteSource":
+    def open(cls, path: str | None, workspace: Workspace) -> ByteSource:
         if path is None or path == "-":
             return cls(
                 "standard input",
@@ -77,7 +77,7 @@ class ByteSource:
                 stream = gzip.GzipFile(fileobj=stream)
             while piece := stream.read(size or PIECE_BYTES):
                 yield piece
-        except (EOFError, zlib.error, gzip.BadGzipFile):
+        except EOFError, zlib.error, gzip.BadGzipFile:
             raise DataError(f"{self.name}: the gzip data is cut short or damaged") from None
         except OSError as error:
             raise DataError(f"cannot read {self.name}: {error.strerror}") from None

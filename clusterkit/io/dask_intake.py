@@ -22,12 +22,12 @@ if TYPE_CHECKING:
     from clusterkit.io.requests import ColumnRequest
     from clusterkit.io.table import Features
 
-Loader = Callable[[Any, "ColumnRequest"], "Features | None"]
+type Loader = Callable[[Any, ColumnRequest], Features | None]
 
 
 def from_collection(
-    X: Any, weights: Any, request: "ColumnRequest | None", threads: int | None, workspace: Workspace
-) -> tuple[Rows, "Features | None"]:
+    X: Any, weights: Any, request: ColumnRequest | None, threads: int | None, workspace: Workspace
+) -> tuple[Rows, Features | None]:
     """Without a `distributed.Client`, the partitions are read one by one into this process."""
     client, summary = dask_client(), None
     if client:
@@ -60,7 +60,9 @@ def _array_blocks(X: Any, weights: Any) -> list[Any]:
     weights = dask.array.asarray(weights)
     if weights.shape != X.shape[:1]:
         raise OptionError(f"there are {weights.size} weights for {X.shape[0]} rows")
-    return list(map(delayed(_array_block), parts, weights.rechunk(X.chunks[:1]).to_delayed()))
+    return list(
+        map(delayed(_array_block), parts, weights.rechunk(X.chunks[:1]).to_delayed(), strict=True)
+    )
 
 
 def _array_block(X: Any, weights: Any) -> ShardRows:
@@ -69,7 +71,7 @@ def _array_block(X: Any, weights: Any) -> ShardRows:
     return as_matrix(X, space), weights
 
 
-def _load_frame(frame: Any, request: "ColumnRequest") -> "Features | None":
+def _load_frame(frame: Any, request: ColumnRequest) -> Features | None:
     from clusterkit.io.opening import frame_features
 
     # The columns that are left out stay where they are.
@@ -77,8 +79,8 @@ def _load_frame(frame: Any, request: "ColumnRequest") -> "Features | None":
 
 
 def table_blocks(
-    client: Any, tables: Sequence[Any], load: Loader, request: "ColumnRequest"
-) -> tuple[list[Any], "Features", list[Ints]]:
+    client: Any, tables: Sequence[Any], load: Loader, request: ColumnRequest
+) -> tuple[list[Any], Features, list[Ints]]:
     """Each table's rows, the columns chosen, and the lines held by each table that has rows.
 
     A column that any table uses, all must have. A category has the levels of all the tables.
@@ -86,7 +88,7 @@ def table_blocks(
     from clusterkit.io import shared_levels
     from clusterkit.io.categories import expanded_names
 
-    def loaded(request: "ColumnRequest") -> tuple[list[Any], list["Features"]]:
+    def loaded(request: ColumnRequest) -> tuple[list[Any], list[Features]]:
         parts = [delayed(load)(table, request) for table in tables]
         parts = client.persist(parts) if client else parts
         outlines = [delayed(_outline)(part) for part in parts]
@@ -122,15 +124,15 @@ def table_blocks(
     return blocks, summary, [outline.held for outline in outlines]
 
 
-def _sources(features: "Features") -> list[str]:
+def _sources(features: Features) -> list[str]:
     return table_columns(features.names, features.levels)
 
 
-def _outline(features: "Features | None") -> "Features | None":
+def _outline(features: Features | None) -> Features | None:
     return features and replace(features, values=np.empty((len(features.values), 0)), weights=None)
 
 
-def _table_block(features: "Features | None", layout: "Features") -> ShardRows:
+def _table_block(features: Features | None, layout: Features) -> ShardRows:
     from clusterkit.io.shared_levels import widened
 
     if not features:

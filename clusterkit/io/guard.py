@@ -11,7 +11,7 @@ from clusterkit.io.byte_source import changed, stamp
 from clusterkit.io.table import Table
 
 # What a file is to the user, such as "INPUT" or "--save", and its path, if one was given.
-Role = tuple[str, str | None]
+type Role = tuple[str, str | None]
 
 
 def _identity(path: str | None, is_read: bool) -> object:

@@ -98,7 +98,7 @@ def _are_codes(X: Any, names: tuple[str, ...], levels: dict[str, list[str]]) -> 
     return bool(levels) and (*np.shape(X), 1)[1:2] == (len(table_columns(names, levels)),)
 
 
-def _warn_of(features: "Features") -> None:
+def _warn_of(features: Features) -> None:
     """The library has no report, so what a caller would not expect is a warning."""
     messages, reasons = list(features.warnings), dict(features.left_out)
     if unasked := [f'"{name}" ({reasons[name]})' for name in features.unasked if name in reasons]:

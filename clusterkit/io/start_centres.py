@@ -62,7 +62,7 @@ def _by_name(centres: Floats, names: list[str] | None, columns: list[str] | None
 def _checked(start: Any) -> Floats:
     try:
         centres = np.array(start.toarray() if is_sparse(start) else start, dtype=np.float64)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise OptionError("--start must be rows of numbers, all of the same length") from None
     if centres.ndim == 1:
         centres = centres[:, None]

@@ -37,7 +37,7 @@ class Features:
     warnings: list[str] = field(default_factory=list)  # to show even when notes are not wanted
     held: Ints = field(default_factory=lambda: Block.held)  # as in Table
     unasked: list[str] = field(default_factory=list)  # numbers left out, though not by request
-    reopen: Callable[[], "Table"] | None = None  # as in Input
+    reopen: Callable[[], Table] | None = None  # as in Input
     levels: dict[str, list[str]] = field(default_factory=dict)  # as in Schema
     header: list[str] = field(default_factory=list)  # all the table's columns
     like_categories: list[str] = field(default_factory=list)  # left out, but with few levels

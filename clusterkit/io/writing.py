@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from clusterkit.errors import DataError, OutputError
 from clusterkit.io import arrow
-from clusterkit.io.blocks import BLOCK_CELLS, Block, Item, quote, read_ahead
+from clusterkit.io.blocks import BLOCK_CELLS, Block, quote, read_ahead
 from clusterkit.io.byte_source import changed
 from clusterkit.io.destination import Sink, names_a_format
 from clusterkit.io.formats import arrow_files, json_writing, parquet, sheets
@@ -23,7 +23,7 @@ from clusterkit.options import OUTPUT_FORMATS
 from clusterkit.support.arrays import Columns, Floats, Ints
 
 # The new columns for rows start:stop. An integer 0 and a NaN are written as empty cells.
-Results = Callable[[int, int], Columns]
+type Results = Callable[[int, int], Columns]
 _PLAIN = Style()
 _LEAST_ROWS = 64
 NO_LINES = Block.held
@@ -161,7 +161,7 @@ class _Output:
         if table and self._holds_lists:
             table.keep_lists()
 
-    def _kept(self, items: Sequence[Item]) -> list[Item]:
+    def _kept[Item](self, items: Sequence[Item]) -> list[Item]:
         """Of the table's columns. As text in a cell, an embedding would bury the rest."""
         skipped = self._table.unwritten if self._table and not self._holds_lists else ()
         return [item for column, item in enumerate(items) if column not in skipped]

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from clusterkit.jobs.plot_job import FitPlot
 
 # The library's function, with the command's own flags already given.
-Fit = Callable[..., Result]
+type Fit = Callable[..., Result]
 
 
 class OneFile:
@@ -105,7 +105,7 @@ def run_fit(flags: Given, method: str, fit: Fit) -> None:
         site.write(result)
 
 
-def plot_job(job: Job) -> "FitPlot | None":
+def plot_job(job: Job) -> FitPlot | None:
     if not job.flags["plot"]:
         return None
     from clusterkit.jobs.plot_job import FitPlot

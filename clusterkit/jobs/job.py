@@ -35,7 +35,7 @@ from clusterkit.saving.outputs import write_table
 from clusterkit.support.arrays import Columns
 from clusterkit.support.memory import Workspace
 
-Given = dict[str, Any]
+type Given = dict[str, Any]
 _MOST_WARNINGS = 20
 
 

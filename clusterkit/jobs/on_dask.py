@@ -221,7 +221,9 @@ class DaskFiles:
                 for place, lines in zip(self.used, self.held, strict=True)
             ]
             labels: Any = result.IDX  # a Dask array here
-            calls = map(delayed(write), tasks, self.rows.shards.blocks, labels.to_delayed())
+            calls = map(
+                delayed(write), tasks, self.rows.shards.blocks, labels.to_delayed(), strict=True
+            )
             in_order(self.client, self.client.compute(list(calls)))
         else:
             job.console.write("\nTo get the labelled rows, add -o FOLDER.")

@@ -28,7 +28,7 @@ class Tally:
     notes: list[str] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
 
-    def __add__(self, other: "Tally") -> "Tally":
+    def __add__(self, other: Tally) -> Tally:
         notes, doubts = list(dict.fromkeys(self.notes + other.notes)), self.doubts + other.doubts
         return Tally(self.sizes + other.sizes, self.drift + other.drift, notes, doubts)
 

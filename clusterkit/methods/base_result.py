@@ -53,7 +53,7 @@ class Result:
     least_membership = 0.0  # that a row needs in order to be labelled
     silhouettes: Floats | None = None  # each row's value, if it was asked for
     validity: dict[int, float] | None = None  # the index of each count, if several were tried
-    votes: "Evaluation | None" = None  # on each k, if several were tried
+    votes: Evaluation | None = None  # on each k, if several were tried
     known_stability: Floats | None = None  # `stability`, once that has been asked for
     is_plain = False  # whether it is sqeuclidean k-means, with no limits on sizes or iterations
 

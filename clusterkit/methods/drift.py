@@ -32,13 +32,13 @@ class Remoteness:
     far: float = 0.0
 
     @classmethod
-    def of(cls, n: int, distances: Floats, baseline: Baseline) -> "Remoteness":
+    def of(cls, n: int, distances: Floats, baseline: Baseline) -> Remoteness:
         if not (len(distances) and baseline.mean_distance):
             return cls()
         ratio = float(distances.mean()) / baseline.mean_distance
         return cls(n, n * ratio, n * float(np.mean(distances > baseline.far_distance)))
 
-    def __add__(self, other: "Remoteness") -> "Remoteness":
+    def __add__(self, other: Remoteness) -> Remoteness:
         return Remoteness(self.rows + other.rows, self.ratios + other.ratios, self.far + other.far)
 
     def doubts(self) -> Iterator[str]:
@@ -64,7 +64,7 @@ class Drift:
     flatness: ClassVar = "lack of spread"
 
     @classmethod
-    def of(cls, rows: Rows, found: Extent, preparation: Preparation) -> "Drift":
+    def of(cls, rows: Rows, found: Extent, preparation: Preparation) -> Drift:
         gaps, flat = 0 if preparation.step(FillGaps) else found.incomplete, 0
         if gaps and preparation.distance.takes_gaps:
             gaps = rows.n - sum(rows.spans.map(count_usable, preparation))
@@ -74,7 +74,7 @@ class Drift:
             raise DataError(f"a value of {found.largest:g} is too far from the centres to measure")
         return cls(preparation, rows.n, found, gaps, flat)
 
-    def __add__(self, other: "Drift") -> "Drift":
+    def __add__(self, other: Drift) -> Drift:
         n, extent = self.n + other.n, self.extent + other.extent
         counts = self.gaps + other.gaps, self.flat + other.flat
         return type(self)(self.preparation, n, extent, *counts, self.remoteness + other.remoteness)

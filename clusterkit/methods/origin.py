@@ -65,7 +65,7 @@ class Origin:
         """What was put in a column's gaps."""
         return "value in the model" if self.model else str(self.keywords.get("missing"))
 
-    def started_at(self, start: Any) -> "Origin":
+    def started_at(self, start: Any) -> Origin:
         """Centres are kept as they were read, since their file may change or be a pipe."""
         if isinstance(start, np.ndarray) and not self.model:
             self.keywords["start"] = start.copy()

@@ -18,6 +18,6 @@ class RunPlan:
     # The transforms and log offsets of the FCM model whose centres are the start.
     shapes: tuple[Floats | None, Floats | None] = None, None
 
-    def quiet(self) -> "RunPlan":
+    def quiet(self) -> RunPlan:
         """For fits that serve another job: progress and notes are passed on, but not the runs."""
         return replace(self, listen=without_runs(self.listen))

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from functools import cache, reduce
 from importlib.util import resolve_name
 from pathlib import Path
-from typing import Any, get_type_hints
+from typing import Any, get_args, get_origin, get_type_hints
 
 import numba
 from llvmlite import binding as llvm
@@ -22,6 +22,7 @@ from numba.core import cgutils
 
 from clusterkit.native import host
 from clusterkit.native.jit import FLAGS
+from clusterkit.native.signatures import Out
 from clusterkit.native.store import Code, digest
 
 _SCALARS = {float: types.float64, int: types.int64, bool: types.boolean}
@@ -83,12 +84,14 @@ def _sources(*modules: str) -> list[str]:
     return sorted(files.values())
 
 
-def _numba_type(annotation: Any) -> Any:
+def _numba_type(annotation: Any, is_written: bool = False) -> Any:
+    if get_origin(annotation) is Out:
+        return _numba_type(get_args(annotation)[0], is_written=True)
     if annotation in _SCALARS:
         return _SCALARS[annotation]
     if hasattr(annotation, "_fields"):
         return types.BaseTuple.from_types(_annotated(annotation), annotation)
-    dtype, dimensions, *is_written = annotation.__metadata__
+    dtype, dimensions = annotation.__metadata__
     return types.Array(getattr(types, dtype), dimensions, "C", readonly=not is_written)
 
 

@@ -1,6 +1,6 @@
 """What Python hands to kernels. An array's annotation gives its type and number of axes."""
 
-from typing import Annotated, Any, NamedTuple, TypeVar
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,9 +23,8 @@ Bytes = Annotated[NDArray[np.uint8], "uint8", 1]
 ByteMatrix = Annotated[NDArray[np.uint8], "uint8", 2]
 Shorts = Annotated[Ints, "uint16", 1]
 ShortMatrix = Annotated[Ints, "uint16", 2]
-_Array = TypeVar("_Array")
 # One that a kernel writes to. The compiler refuses a write to any other.
-Out = Annotated[_Array, "written"]
+type Out[Array] = Array
 
 ABREAST = 4  # centres measured at once
 BATCH = 8192  # rows whose leads are checked at once

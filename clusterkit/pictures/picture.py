@@ -29,7 +29,7 @@ class Picture:
     tags: dict[str, Any] = field(default_factory=dict)  # to pass on, by Pillow's names
 
     @classmethod
-    def of_array(cls, image: Any, channels: bool) -> "Picture":
+    def of_array(cls, image: Any, channels: bool) -> Picture:
         values = np.asarray(image)
         if values.dtype.kind not in "biuf" or values.ndim not in (2, 3) or not values.size:
             raise DataError(

@@ -16,7 +16,7 @@ from clusterkit.support.words import count
 
 _MOST_COLUMNS, _NAME_WIDTH, _TITLE_WIDTH = 10, 30, 24
 # A column of a grid: its heading, then its cells.
-_Cells = list[str]
+type _Cells = list[str]
 
 
 def clusters_report(result: Result) -> Content:

@@ -66,7 +66,7 @@ class Console:
             self.write(wrapped(f"Warning: {printable(str(message))}"))
 
     @contextmanager
-    def active(self) -> Iterator["Console"]:
+    def active(self) -> Iterator[Console]:
         with warnings.catch_warnings():
             warnings.simplefilter("always", ClusterkitWarning)
             warnings.showwarning = self._warn

@@ -41,4 +41,4 @@ class Grid:
         return sum(2 + max(map(text_width, column)) for column in columns) - 2
 
 
-Content = Iterator[str | Grid]
+type Content = Iterator[str | Grid]

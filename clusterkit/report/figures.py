@@ -66,14 +66,14 @@ class Plot:
     panels: list[Panel]
     size: tuple[float, float] = (7.6, 5.0)
 
-    def fill(self, figure: "Figure") -> "Axes":
+    def fill(self, figure: Figure) -> Axes:
         depth: dict[str, Any] = {"projection": "3d", "computed_zorder": False}
         for panel in self.panels:
             down, across, at = panel.place
             panel.draw(figure.add_subplot(down, across, at, **(depth if panel.is_solid else {})))
         return figure.axes[0]
 
-    def show(self, ax: "Axes | Sequence[Axes] | None") -> "Axes":
+    def show(self, ax: Axes | Sequence[Axes] | None) -> Axes:
         """On a new pyplot figure, or as many panels as there are Axes, in the caller's style."""
         from matplotlib import rc_context
         from matplotlib.axes import Axes

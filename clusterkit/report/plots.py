@@ -154,7 +154,7 @@ _KINDS: dict[str, Callable[[Result, Sequence[int]], Plot]] = {
 }
 
 
-def evaluation_plot(evaluation: "Evaluation", kind: str | None = None) -> Plot:
+def evaluation_plot(evaluation: Evaluation, kind: str | None = None) -> Plot:
     """Each criterion and then the elbow, or only the one that `kind` names."""
     curves = {**evaluation.criteria, "elbow": evaluation.totals}
     names = list(curves) if kind is None else [options.choice(kind, tuple(curves), "kind")]
@@ -184,7 +184,7 @@ def evaluation_plot(evaluation: "Evaluation", kind: str | None = None) -> Plot:
     return Plot(panels, (3.9 * across, 3.2 * down))
 
 
-def comparison_plot(contests: Sequence["Contest"], columns: Selection | None) -> Plot:
+def comparison_plot(contests: Sequence[Contest], columns: Selection | None) -> Plot:
     """Both methods' clusters at the last k, and their times at each."""
     last, counts = contests[-1], [contest.k for contest in contests]
     schema = last.kmeans.model.schema

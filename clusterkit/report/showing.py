@@ -35,9 +35,9 @@ def result_html(result: Result) -> str:
         return notebook_view([result.title, str(error)])
 
 
-def evaluation_html(evaluation: "Evaluation") -> str:
+def evaluation_html(evaluation: Evaluation) -> str:
     return notebook_view(evaluation_report(evaluation))
 
 
-def comparison_html(contests: "Comparison") -> str:
+def comparison_html(contests: Comparison) -> str:
     return notebook_view(comparison_report(contests, contests.truth, contests.classes))

@@ -94,7 +94,7 @@ def prediction_report(source: str, model: Model, sizes: Ints, notes: list[str]) 
         {"in training": model.baseline.sizes} if model.baseline else {}
     )
     for heading, counts in tallies.items():
-        columns[heading] = list(map(percent, counts / max(1, counts.sum())))
+        columns[heading] = list(map(percent, counts / (counts.sum() or 1)))
     rows = list(zip(*columns.values(), strict=True))[:MOST_CLUSTERS]
     if sizes[0]:
         rows.append(("none", f"{sizes[0]:,}", *[""] * (len(columns) - 2)))
@@ -133,7 +133,7 @@ def truth_report(
 
 
 def comparison_report(
-    contests: Sequence["Contest"], truth: str | None, classes: Sequence[str]
+    contests: Sequence[Contest], truth: str | None, classes: Sequence[str]
 ) -> Content:
     table = comparison_table(contests)
     shown = [name for name in _COMPARED if name in table]

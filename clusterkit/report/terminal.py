@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from clusterkit.report.content import LINE_WIDTH, Grid, text_width
 from clusterkit.support.words import printable
 
-Write = Callable[[str], None]
+type Write = Callable[[str], None]
 
 
 def tell(text: str) -> None:

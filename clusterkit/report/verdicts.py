@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 _WORDS = (0.85, "very stable"), (0.75, "stable"), (0.6, "doubtful"), (0.0, "unstable")
 
 
-def evaluation_report(evaluation: "Evaluation") -> Content:
+def evaluation_report(evaluation: Evaluation) -> Content:
     yield _criteria(evaluation)
     best = evaluation.optimal_k
     if best is None:
@@ -35,7 +35,7 @@ def votes_report(result: Result) -> Content:
         yield from _doubts(votes)
 
 
-def _criteria(evaluation: "Evaluation") -> Grid:
+def _criteria(evaluation: Evaluation) -> Grid:
     choices, ks = evaluation.choices, evaluation.k.tolist()
     columns = [list(map(str, ks)), [f"{total:g}" for total in evaluation.totals]]
     for name, values in evaluation.criteria.items():
@@ -50,7 +50,7 @@ def _criteria(evaluation: "Evaluation") -> Grid:
     return Grid(header, list(zip(*columns, strict=True)))
 
 
-def _doubts(evaluation: "Evaluation") -> Content:
+def _doubts(evaluation: Evaluation) -> Content:
     backers: dict[int, list[str]] = {}
     for name, k in evaluation.dissent.items():
         backers.setdefault(k, []).append(name)
@@ -89,7 +89,7 @@ def judgement_report(result: Result) -> Content:
     yield from groups_report(result)
 
 
-def _groups(grouping: "Grouping") -> Content:
+def _groups(grouping: Grouping) -> Content:
     if grouping.found is None:
         yield "There are too few rows to tell whether the data have groups."
     elif not grouping.found:

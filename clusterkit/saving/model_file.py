@@ -79,7 +79,7 @@ def load_model(path: str | os.PathLike[str]) -> Model:
         fields = json.loads(Path(name).read_bytes())
     except OSError as error:
         raise DataError(f"{name}: {error.strerror}") from None
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         fields = None
     if not isinstance(fields, dict) or fields.get("format") != FORMAT:
         raise DataError(f"{name} is not a clusterkit model; write one with --save-model")

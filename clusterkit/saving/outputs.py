@@ -120,13 +120,13 @@ def _write_array(values: NDArray[Any], sink: Sink) -> None:
     sink.write(b"]")
 
 
-def evaluation_table(evaluation: "Evaluation") -> Columns:
+def evaluation_table(evaluation: Evaluation) -> Columns:
     criteria = {name.replace("-", "_"): values for name, values in evaluation.criteria.items()}
     is_optimal = (evaluation.k == evaluation.optimal_k).astype(np.float64)
     return {"k": evaluation.k, "total": evaluation.totals, **criteria, "optimal": is_optimal}
 
 
-def comparison_table(contests: Sequence["Contest"]) -> Columns:
+def comparison_table(contests: Sequence[Contest]) -> Columns:
     lines = []
     for contest in contests:
         for side, result in enumerate((contest.kmeans, contest.fcm)):

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
-Floats32 = NDArray[np.float32]
-Ints = NDArray[np.integer[Any]]
-Flags = NDArray[np.bool_]
-Sparse = Any  # a SciPy array of compressed rows
-Columns = dict[str, NDArray[Any]]
+type Floats = NDArray[np.float64]
+type Floats32 = NDArray[np.float32]
+type Ints = NDArray[np.integer[Any]]
+type Flags = NDArray[np.bool_]
+type Sparse = Any  # a SciPy array of compressed rows
+type Columns = dict[str, NDArray[Any]]
 
 CACHE_CELLS = 1 << 16
 

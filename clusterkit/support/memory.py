@@ -63,6 +63,11 @@ def _scratch_file() -> IO[bytes]:
     return tempfile.TemporaryFile(prefix="clusterkit-")
 
 
+def _discard(file: IO[bytes]) -> None:
+    with suppress(OSError):  # on a full disk, closing fails to flush
+        file.close()
+
+
 class Workspace:
     """Hands out one job's large arrays and counts those that are alive."""
 
@@ -142,6 +147,7 @@ class Spool:
         self._room = held[:0].copy()
         with _scratch_errors():
             self._file = _scratch_file()
+            weakref.finalize(self, _discard, self._file)  # an error may leave it unfinished
             self._file.write(held.data)
 
     def finish(self) -> NDArray[Any]:

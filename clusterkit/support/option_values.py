@@ -14,4 +14,4 @@ KMeansCriterion = Literal["calinski-harabasz", "davies-bouldin", "silhouette", "
 FcmCriterion = Literal["xie-beni", "partition-coefficient", "partition-entropy"]
 Criterion = Literal[KMeansCriterion, FcmCriterion, "all"]
 PlotKind = Literal["clusters", "silhouette", "profiles", "path"]
-Exponent = float | Literal["auto"] | None
+type Exponent = float | Literal["auto"] | None

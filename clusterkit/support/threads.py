@@ -7,16 +7,14 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache, lru_cache, partial
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 if TYPE_CHECKING:
     from concurrent.futures import ThreadPoolExecutor
 
-T = TypeVar("T")
-
 
 @lru_cache(maxsize=2)
-def _pool(count: int) -> "ThreadPoolExecutor":
+def _pool(count: int) -> ThreadPoolExecutor:
     """Kept from call to call, since starting a thread takes as long as a small job.
 
     The caller's thread is one of the `count`.
@@ -35,7 +33,7 @@ class Threads(NamedTuple):
 
     most: int
 
-    def map(self, function: Callable[..., T], items: Sequence[Any], *args: Any) -> list[T]:
+    def map[T](self, function: Callable[..., T], items: Sequence[Any], *args: Any) -> list[T]:
         if len(items) < 2 or self.most == 1:
             return [function(item, *args) for item in items]
         share = _Share(function, items, args)

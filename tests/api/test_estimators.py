@@ -117,6 +117,7 @@ def test_every_column_is_a_feature_and_names_are_followed(kind, meas):
 
 
 @both
+@pytest.mark.filterwarnings("ignore:1 of 150 rows could not be assigned")
 def test_categories_and_gaps(kind, iris_csv):
     frame = pd.read_csv(iris_csv)
     model = kind(3, categorical=["species"]).fit(frame)

@@ -55,7 +55,8 @@ def test_a_changed_array_never_gives_a_wrong_table(meas):
 
 def test_frames_follow_the_column_rules(iris_csv, meas):
     frame = pd.read_csv(iris_csv).assign(id=range(150), count=1)
-    result = ck.kmeans(frame, 3, weights="count")
+    with pytest.warns(ck.DataWarning, match='left out "id"'):
+        result = ck.kmeans(frame, 3, weights="count")
     assert result.columns == list(frame.columns[:4])
     assert result.C.tolist() == ck.kmeans(meas, 3).C.tolist()
     assert result.predict(frame.iloc[:, ::-1]).tolist() == result.IDX.tolist()

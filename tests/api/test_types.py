@@ -54,3 +54,13 @@ def test_mypy_knows_the_outputs_and_finds_each_slip(monkeypatch, tmp_path):
 def test_the_overloads_have_every_keyword(fit, typed):
     own = typed.__annotations__.keys() - FitKeywords.__annotations__.keys()
     assert {*own, "nargout"} == set(inspect.getfullargspec(fit).kwonlyargs)
+
+
+@pytest.mark.parametrize("name", ck.__all__)
+def test_signatures_can_be_inspected(name):
+    """Python evaluates annotations then, so one that is imported for mypy alone needs quotes."""
+    public = getattr(ck, name)
+    members = inspect.getmembers(public, inspect.isfunction) if inspect.isclass(public) else []
+    functions = [function for label, function in members if not label.startswith("_")]
+    for function in [public] * inspect.isfunction(public) + functions:
+        assert inspect.signature(function).return_annotation is not inspect.Signature.empty

@@ -54,7 +54,7 @@ def test_every_column_matches_pandas(seed, method, weighted, standardize):
     assert set(lines.index) == set(expected)
     for name, values in expected.items():
         wanted = by_hand(values.to_numpy(), result.IDX, weights)
-        assert lines.loc[name].iloc[1:].tolist() == pytest.approx(wanted, abs=1e-12)
+        assert lines.loc[name].iloc[1:].tolist() == pytest.approx(wanted, 1e-11, 1e-12)
 
 
 def test_the_command_and_a_pickled_result_give_the_same(cli):
@@ -91,6 +91,12 @@ def test_extreme_units_keep_their_digits(shift, scale):
     lines = ck.kmeans(frame, start=x[[0, 2]], columns="x").profile()[2:]
     assert lines.separation.tolist() == pytest.approx([100 / 101, 100 / 101, 0])
     assert lines.cluster_2.tolist()[:2] == pytest.approx([10.5 * scale + shift] * 2, 1e-15, 0)
+
+
+def test_figures_are_written_without_the_noise_of_rounding(cli, iris_csv, meas):
+    lines = cli("kmeans", iris_csv, "-k", 3, "--emit", "profile").stdout.splitlines()
+    assert lines[4].endswith(",3.758,5.74210526316,4.3935483871,1.462")
+    assert not ck.kmeans(meas - meas.mean(axis=0), 3).profile()["all"][2:].any()
 
 
 def test_many_clusters_and_threads_change_nothing():

@@ -165,7 +165,7 @@ def test_mat(tmp_path):
     with pytest.raises(DataError, match="--variable"):
         load(path)
     path.write_bytes(b"MATLAB 7.3 MAT-file".ljust(600))
-    with pytest.raises(DataError, match="cannot be read as a MAT-file"):
+    with pytest.raises(DataError, match=r"cannot be read as a MAT-file|needs h5py"):
         load(path)
 
 

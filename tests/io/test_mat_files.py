@@ -1,8 +1,8 @@
 """MAT-files of v7.3, and matrices inside structs and cells."""
 
+import sys
 from pathlib import Path
 
-import h5py
 import numpy as np
 import pytest
 import scipy.io
@@ -15,6 +15,11 @@ from clusterkit.io.requests import ReadOptions
 from clusterkit.support.memory import Workspace
 
 WRITTEN_BY_MATLAB = Path(scipy.io.__file__).parent / "matlab/tests/data"
+try:
+    import h5py
+except ImportError:
+    h5py = None
+needs_h5py = pytest.mark.skipif(not h5py, reason="h5py has no build for this Python")
 X = np.array([[1.5, 0], [0, 4], [5, 6.25]])
 
 
@@ -71,7 +76,7 @@ def save_v5(path, variables):
     scipy.io.savemat(path, {name: for_scipy(value) for name, value in variables.items()})
 
 
-@pytest.fixture(params=[save_v5, save_v73])
+@pytest.fixture(params=[save_v5, pytest.param(save_v73, marks=needs_h5py)])
 def saved(request, tmp_path):
     def save(**variables):
         request.param(tmp_path / "x.mat", variables)
@@ -80,9 +85,21 @@ def saved(request, tmp_path):
     return save
 
 
-def test_matlabs_own_files():
+@needs_h5py
+def test_matlabs_own_file_of_v73():
     expected = load(WRITTEN_BY_MATLAB / "testdouble_7.4_GLNX86.mat")
     assert load(WRITTEN_BY_MATLAB / "testhdf5_7.4_GLNX86.mat") == expected
+
+
+def test_without_h5py_one_line_says_what_to_do(cli, monkeypatch):
+    monkeypatch.setitem(sys.modules, "h5py", None)
+    done = cli("kmeans", WRITTEN_BY_MATLAB / "testhdf5_7.4_GLNX86.mat", "-k", 2)
+    [line] = done.stderr.splitlines()
+    assert done.returncode == 1
+    assert all(words in line for words in ("v7.3", "h5py", "-v7", "Python 3.14"))
+
+
+def test_matlabs_own_files():
     for release in ("6.1_SOL2", "7.4_GLNX86"):
         field = load(WRITTEN_BY_MATLAB / f"teststruct_{release}.mat", "teststruct.doublefield")
         assert field == [[2**0.5], [pytest.approx(np.e)], [np.pi]]
@@ -115,6 +132,7 @@ def test_the_only_matrix_is_found_inside_a_struct(saved, cli):
     assert len(done.stdout.splitlines()) >= 3
 
 
+@needs_h5py
 @pytest.mark.parametrize("storage", [{"compression": 3}, {"compression": 3, "shuffle": True}, {}])
 def test_chunks_with_ragged_edges(tmp_path, storage):
     matrix = np.random.default_rng(0).normal(size=(50, 7))
@@ -122,6 +140,7 @@ def test_chunks_with_ragged_edges(tmp_path, storage):
     assert load(tmp_path / "x.mat") == matrix.tolist()
 
 
+@needs_h5py
 def test_damage_is_one_line(tmp_path):
     path = tmp_path / "x.mat"
     save_v73(path, {"X": np.random.default_rng(0).normal(size=(500, 4))}, compression=3)
@@ -132,6 +151,7 @@ def test_damage_is_one_line(tmp_path):
             load(path)
 
 
+@needs_h5py
 def test_no_other_file_is_read(tmp_path):
     path, other = tmp_path / "x.mat", tmp_path / "other.mat"
     save_v73(other, {"X": X})

@@ -26,12 +26,16 @@ def random_memberships(seed, c, n):
 )
 def test_every_path_matches_the_oracle(path, distance, seed, p, c, m):
     X = oracle.blobs(seed, 301, p, 5)
-    options = {"start": "random", "max_iter": 8, "min_improvement": 0, "seed": seed}
-    center, U, obj_fcn = ck.fcm(X, c, exponent=m, distance=distance, **options)
-    expected = oracle.fcm(X, random_memberships(seed, c, len(X)), m, 8, distance != "euclidean")
-    for ours, theirs in zip((center, U, obj_fcn), expected, strict=True):
-        # At a high exponent a centre closes on a row, whose memberships then magnify rounding.
-        np.testing.assert_allclose(ours, theirs, rtol=1e-7, atol=1e-7 if ours is U else 1e-9)
+    options = {"start": "random", "min_improvement": 0, "seed": seed, "distance": distance}
+    # Each iteration is checked from the one before. At a high exponent a centre closes on a row,
+    # and a whole run magnifies rounding: the oracle's own U moves by 1e-4 in wider floats.
+    before, objectives = random_memberships(seed, c, len(X)), []
+    for iterations in range(1, 7):
+        center, U, obj_fcn = ck.fcm(X, c, exponent=m, max_iter=iterations, **options)
+        centres, memberships, [objective] = oracle.fcm(X, before, m, 1, distance != "euclidean")
+        before, objectives = U, [*objectives, objective]
+        for ours, theirs in ((center, centres), (U, memberships), (obj_fcn, objectives)):
+            np.testing.assert_allclose(ours, theirs, rtol=1e-9, atol=1e-9)
 
 
 @pytest.mark.parametrize("distance", ["euclidean", "mahalanobis", "fmle"])

@@ -12,6 +12,7 @@ from clusterkit.events import Iteration
 from clusterkit.methods.kmeans import assignment
 from clusterkit.methods.kmeans.fast import screens, sketch
 
+pytestmark = pytest.mark.filterwarnings("ignore::clusterkit.RemedyWarning")
 each_distance = pytest.mark.parametrize("distance", oracle.DISTANCES)
 
 
@@ -148,6 +149,7 @@ def test_the_online_phase_by_hand():
 
 @each_distance
 @given(data=st.data())
+@pytest.mark.filterwarnings("ignore:Empty cluster created")
 def test_whole_weights_equal_repeated_rows(distance, data):
     X, start = data.draw(oracle.problems(distance))
     counts = np.random.default_rng(len(X)).integers(1, 5, len(X))

@@ -11,7 +11,7 @@ from clusterkit.errors import FitError
 _GRACE_SECONDS = 20.0
 _POLL_SECONDS = 1.0
 # Clients that have had a worker during this job. A cluster that scales up from none is waited for.
-_staffed: "weakref.WeakSet[Any]" = weakref.WeakSet()
+_staffed: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
 def check_cluster(client: Any) -> None:

@@ -24,12 +24,10 @@ from clusterkit.data.rows.dask_cluster import in_order
 from clusterkit.data.rows.local import LocalRows
 from clusterkit.data.rows.spans import (
     Keep,
-    Member,
     PerSpan,
     Rewrite,
     Rows,
     Span,
-    T,
     copy_rows,
     with_gaps,
 )
@@ -37,7 +35,7 @@ from clusterkit.support.arrays import Flags, Floats, Ints
 from clusterkit.support.memory import Workspace
 from clusterkit.support.threads import Threads, one_blas_thread
 
-ShardRows = tuple[Floats, Floats | None]  # one partition's rows and weights
+type ShardRows = tuple[Floats, Floats | None]  # one partition's rows and weights
 _SPANS = 0  # the group that every shard starts with
 
 
@@ -79,7 +77,7 @@ def _serve(shard: Shard, start: int, log: tuple[bytes, ...], query: bytes | None
         return shard.run(query) if query else shard.last_reply
 
 
-def _call(shard: Shard, group: int, function: Callable[..., T], args: tuple[Any, ...]) -> T:
+def _call[T](shard: Shard, group: int, function: Callable[..., T], args: tuple[Any, ...]) -> T:
     return function(shard.members[group], *args)
 
 
@@ -171,22 +169,22 @@ def _on_each(client: Any, function: Callable[..., Any], shards: list[Any], *args
     return list(client.map(function, shards, *([arg] * len(shards) for arg in args), pure=False))
 
 
-class DaskPerSpan(PerSpan[Member]):
+class DaskPerSpan[Member](PerSpan[Member]):
     def __init__(self, shards: Shards, number: int, is_stateless: bool) -> None:
         self.shards, self.number, self._is_stateless = shards, number, is_stateless
         if number != _SPANS:
             weakref.finalize(self, shards.unwanted.append, number)
 
-    def map(self, function: Callable[..., T], *args: Any) -> list[T]:
+    def map[T](self, function: Callable[..., T], *args: Any) -> list[T]:
         return self.shards.send(_call, self.number, function, args, logged=not self._is_stateless)
 
-    def one(self, index: int, function: Callable[..., T], *args: Any) -> T:
+    def one[T](self, index: int, function: Callable[..., T], *args: Any) -> T:
         result: T = self.shards.send(_call, self.number, function, args, logged=False, only=index)[
             0
         ]
         return result
 
-    def spawn(self, function: Callable[..., T], *args: Any) -> "DaskPerSpan[T]":
+    def spawn[T](self, function: Callable[..., T], *args: Any) -> DaskPerSpan[T]:
         new = next(self.shards.group_numbers)
         is_stateless = all(self.shards.send(_spawn, self.number, new, function, args, logged=True))
         return DaskPerSpan(self.shards, new, is_stateless)
@@ -202,14 +200,14 @@ class DaskRows(Rows):
         self.n = sum(shards.counts) if n is None else n
         self.spans = DaskPerSpan(shards, group, is_stateless=True)
 
-    def rewritten(self, rewrite: Rewrite, keep: Keep | None = None) -> "DaskRows":
+    def rewritten(self, rewrite: Rewrite, keep: Keep | None = None) -> DaskRows:
         shards, new = self.shards, next(self.shards.group_numbers)
         counts = shards.send(_rewrite, self.spans.number, new, rewrite, keep, logged=True)
         firsts = dict(zip(shards.firsts, [0, *itertools.accumulate(counts)], strict=False))
         shards.send(_renumber, new, firsts, logged=True)
         return DaskRows(shards, self.p, self.weighted, new, sum(counts))
 
-    def detached(self) -> "DaskRows":
+    def detached(self) -> DaskRows:
         """The same rows without this fit's shards, so that workers can let go of its state."""
         shards = self.shards
         return DaskRows(Shards(shards.client, shards.blocks, shards.counts), self.p, self.weighted)

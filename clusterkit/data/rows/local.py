@@ -9,12 +9,10 @@ from numpy.typing import NDArray
 
 from clusterkit.data.rows.spans import (
     Keep,
-    Member,
     PerSpan,
     Rewrite,
     Rows,
     Span,
-    T,
     copy_rows,
     with_gaps,
 )
@@ -29,18 +27,18 @@ _MOST_BLOCKS = 64
 _CHEAP_COPY_CELLS = 1 << 19
 
 
-class LocalPerSpan(PerSpan[Member]):
+class LocalPerSpan[Member](PerSpan[Member]):
     def __init__(self, members: list[Member], threads: Threads) -> None:
         self.members = members
         self._threads = threads
 
-    def map(self, function: Callable[..., T], *args: Any) -> list[T]:
+    def map[T](self, function: Callable[..., T], *args: Any) -> list[T]:
         return self._threads.map(function, self.members, *args)
 
-    def one(self, index: int, function: Callable[..., T], *args: Any) -> T:
+    def one[T](self, index: int, function: Callable[..., T], *args: Any) -> T:
         return function(self.members[index], *args)
 
-    def spawn(self, function: Callable[..., T], *args: Any) -> "LocalPerSpan[T]":
+    def spawn[T](self, function: Callable[..., T], *args: Any) -> LocalPerSpan[T]:
         return LocalPerSpan(self.map(function, *args), self._threads)
 
 
@@ -79,11 +77,11 @@ class LocalRows(Rows):
         cells = self._cells[start:stop]
         return Span(cells, weights, start, self._block_rows, self.workspace, lengths)
 
-    def like(self, X: Floats, weights: Floats | None = None) -> "LocalRows":
+    def like(self, X: Floats, weights: Floats | None = None) -> LocalRows:
         """Other rows, on the same threads and memory budget."""
         return LocalRows(X, weights, self.threads, self.workspace)
 
-    def divided(self, by: Callable[[Floats], Floats | None]) -> "LocalRows | None":
+    def divided(self, by: Callable[[Floats], Floats | None]) -> LocalRows | None:
         lengths = self.workspace.empty((self.n,))
 
         def fill(span: Span) -> bool:
@@ -96,11 +94,11 @@ class LocalRows(Rows):
         held = self._cells, self.weights, self.threads, self.workspace, self.kept
         return LocalRows(*held, lengths) if all(self.spans.map(fill)) else None
 
-    def as_doubles(self) -> "LocalRows":
+    def as_doubles(self) -> LocalRows:
         is_ready = self._cells.itemsize == 8 and self._lengths is None
         return self if is_ready else self.rewritten(lambda X, first: X)
 
-    def detached(self) -> "LocalRows":
+    def detached(self) -> LocalRows:
         X = self._cells.copy() if self._cells.size <= _CHEAP_COPY_CELLS else self._cells
         return LocalRows(X, self.weights, self.threads, self.workspace)
 
@@ -114,7 +112,7 @@ class LocalRows(Rows):
             :: self._cells.size // 1000 | 1
         ].tobytes()
 
-    def rewritten(self, rewrite: Rewrite, keep: Keep | None = None) -> "LocalRows":
+    def rewritten(self, rewrite: Rewrite, keep: Keep | None = None) -> LocalRows:
         spans = self.spans.members
         masks = self.spans.map(keep) if keep else None
         counts = [int(mask.sum()) for mask in masks] if masks else [s.n for s in spans]

@@ -10,7 +10,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,8 +19,6 @@ from clusterkit.native.signatures import Stored, stored
 from clusterkit.support.arrays import Flags, Floats, Ints, Sparse, checksum, chunks, cuts
 from clusterkit.support.memory import Workspace
 
-Member = TypeVar("Member")
-T = TypeVar("T")
 ALL = slice(None)
 
 
@@ -68,7 +66,7 @@ class Span:
             for piece in chunks(part.stop - part.start, width):
                 yield slice(part.start + piece.start, part.start + piece.stop)
 
-    def block_sums(self, of_chunk: Callable[[slice], T], width: int) -> list[T]:
+    def block_sums[T](self, of_chunk: Callable[[slice], T], width: int) -> list[T]:
         """For each block, `of_chunk(rows)` added up over its pieces in order."""
         pieces = (self.chunks(width, block) for block in self.blocks())
         return [reduce(operator.add, map(of_chunk, parts)) for parts in pieces]
@@ -91,29 +89,29 @@ class Span:
         return values if self.weights is None else values * self.weights[part]
 
 
-class PerSpan(ABC, Generic[Member]):
+class PerSpan[Member](ABC):
     """One object per span, kept beside that span's rows. Results come back in row order."""
 
     @abstractmethod
-    def map(self, function: Callable[..., T], *args: Any) -> list[T]:
+    def map[T](self, function: Callable[..., T], *args: Any) -> list[T]:
         """`function(member, *args)` for every member."""
 
     @abstractmethod
-    def one(self, index: int, function: Callable[..., T], *args: Any) -> T:
+    def one[T](self, index: int, function: Callable[..., T], *args: Any) -> T:
         """The same for a single member, which the call must not change."""
 
     @abstractmethod
-    def spawn(self, function: Callable[..., T], *args: Any) -> "PerSpan[T]":
+    def spawn[T](self, function: Callable[..., T], *args: Any) -> PerSpan[T]:
         """Like `map`, but the results stay where they are, as a new group."""
 
-    def per_block(self, function: Callable[..., list[T]], *args: Any) -> list[T]:
+    def per_block[T](self, function: Callable[..., list[T]], *args: Any) -> list[T]:
         """`map` for a function that returns one result per block."""
         return [result for results in self.map(function, *args) for result in results]
 
 
 # (values, number of rows before them) -> new values, row for row.
-Rewrite = Callable[[Floats, int], Floats]
-Keep = Callable[[Span], Flags]
+type Rewrite = Callable[[Floats, int], Floats]
+type Keep = Callable[[Span], Flags]
 
 
 class Rows(ABC):
@@ -124,7 +122,7 @@ class Rows(ABC):
     spans: PerSpan[Span]
 
     @abstractmethod
-    def rewritten(self, rewrite: Rewrite, keep: Keep | None = None) -> "Rows":
+    def rewritten(self, rewrite: Rewrite, keep: Keep | None = None) -> Rows:
         """New rows of the same width: those that `keep` marks, passed through `rewrite`."""
 
     @abstractmethod
@@ -135,15 +133,15 @@ class Rows(ABC):
     def tabulate(self, function: Callable[[Floats], NDArray[Any]], width: int = 1) -> Any:
         """`function` of all the rows, a few at a time if it needs `width` numbers for each."""
 
-    def divided(self, by: Callable[[Floats], Floats | None]) -> "Rows | None":
+    def divided(self, by: Callable[[Floats], Floats | None]) -> Rows | None:
         """Each row over its length, with no copy; None if that cannot be, or `by` gives none."""
         return None
 
-    def as_doubles(self) -> "Rows":
+    def as_doubles(self) -> Rows:
         """These rows, held so that reading them takes no copy."""
         return self
 
-    def detached(self) -> "Rows":
+    def detached(self) -> Rows:
         """These rows, out of the caller's reach if a copy is cheap."""
         return self
 

@@ -90,16 +90,16 @@ class SparseRows(LocalRows):
         cells = self._cells if stop - start == self.n else self._cells[start:stop]
         return SparseSpan(cells, weights, start, self._block_rows, self.workspace)
 
-    def replaced(self, X: Sparse, kept: Flags | None) -> "SparseRows":
+    def replaced(self, X: Sparse, kept: Flags | None) -> SparseRows:
         """`X` in place of the rows that are kept."""
         weights = self.weights if kept is None or self.weights is None else self.weights[kept]
         return SparseRows(X, weights, self.threads, self.workspace, kept)
 
-    def rewritten(self, rewrite: Rewrite, keep: Keep | None = None) -> "SparseRows":
+    def rewritten(self, rewrite: Rewrite, keep: Keep | None = None) -> SparseRows:
         kept = np.concatenate(self.spans.map(keep)) if keep else None
         return self.replaced(rewrite(self._cells if kept is None else self._cells[kept], 0), kept)
 
-    def detached(self) -> "SparseRows":
+    def detached(self) -> SparseRows:
         return self
 
     def fingerprint(self, known_checksum: int | None = None) -> object:

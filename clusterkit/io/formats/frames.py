@@ -148,7 +148,7 @@ def _labels(labels: list[Any], wanted: Sequence[str] | None) -> list[str] | None
     return None if is_default else typed
 
 
-def _to_arrow(series: "pd.Series[Any]") -> arrow.Array:
+def _to_arrow(series: pd.Series[Any]) -> arrow.Array:
     if series.dtype == np.float64:  # NaN means missing here too, so no copy is needed
         return arrow.from_numpy(series.to_numpy())
     values: Any = series.array
@@ -156,5 +156,5 @@ def _to_arrow(series: "pd.Series[Any]") -> arrow.Array:
         return pa.array(
             values.to_dense() if hasattr(values, "to_dense") else series, from_pandas=True
         )
-    except (pa.ArrowException, TypeError, OverflowError):  # mixed objects
+    except pa.ArrowException, TypeError, OverflowError:  # mixed objects
         return pa.array(series.astype(object).astype("string"))

@@ -36,7 +36,7 @@ class _RecordBlock(ArrowBlock):
 
     def __init__(
         self,
-        table: "JsonLinesTable",
+        table: JsonLinesTable,
         records: JsonRecords,
         parsed: Parsed | None,
         vectors: Collection[int] = (),

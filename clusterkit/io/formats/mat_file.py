@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,11 @@ def mat_matrix(name: str, content: NDArray[np.uint8], asked: str | None) -> tupl
     with damaged(name, "a MAT-file"):
         if content[:10].tobytes() == b"MATLAB 5.0":
             variables = classic_variables(content)
+        elif not find_spec("h5py"):
+            raise DataError(
+                f"{name} is a MAT-file of v7.3, which needs h5py, and that has no build for "
+                "Python 3.15 yet; save it with -v7 in MATLAB, or install clusterkit on Python 3.14"
+            )
         else:
             from clusterkit.io.formats.mat_hdf5 import hdf5_variables
 

@@ -18,7 +18,7 @@ class MatValue(NamedTuple):
     name: str
     shape: tuple[int, ...] = ()
     read: Callable[[], Any] = tuple
-    parts: Callable[[], Iterable["MatValue"]] = tuple
+    parts: Callable[[], Iterable[MatValue]] = tuple
 
 
 def field_name(struct: str, place: int, elements: int, field: str) -> str:
@@ -36,7 +36,7 @@ def classic_variables(content: NDArray[np.uint8]) -> list[MatValue]:
 
     @cache
     def read(name: str) -> Any:
-        return loadmat(file, variable_names=[name])[name]
+        return loadmat(file, variable_names=[name], spmatrix=False)[name]
 
     def parts(name: str) -> Iterator[MatValue]:
         return _parts(name, read(name))

@@ -43,7 +43,7 @@ def market_matrix(name: str, content: NDArray[np.uint8]) -> Any:
     from scipy.io import mmread
 
     with damaged(name, "Matrix Market"):
-        return mmread(io.BytesIO(content.data))
+        return mmread(io.BytesIO(content.data), spmatrix=False)
 
 
 def matrix_table(name: str, matrix: Any, options: ReadOptions, workspace: Workspace) -> Table:

@@ -27,7 +27,7 @@ def zoned_text(times: arrow.Array) -> arrow.Array:
         moments = ticks.view(f"datetime64[{unit}]")
         try:
             clocks = pd.DatetimeIndex(moments, tz="UTC").tz_convert(zone).tz_localize(None)
-        except (KeyError, ValueError):
+        except KeyError, ValueError:
             raise DataError(f'the time zone "{zone}" is unknown; write Parquet instead') from None
         local = clocks.to_numpy().view(np.int64)
         minutes = (clocks.to_numpy() - moments) / np.timedelta64(1, "m")

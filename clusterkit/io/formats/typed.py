@@ -32,7 +32,7 @@ def damaged(name: str, kind: str) -> Iterator[None]:
     """Readers of binary formats raise errors of every type when a file is not what it claims."""
     try:
         yield
-    except (ClusterkitError, MemoryError):
+    except ClusterkitError, MemoryError:
         raise
     except Exception as error:
         cause = " ".join(str(error).split())

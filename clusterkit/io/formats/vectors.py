@@ -30,7 +30,7 @@ from clusterkit.support.words import listing
 _BESIDE, _UNEQUAL = "beside an embedding", "lists of unequal lengths"
 _BATCH_CELLS, _PEEKED_ROWS = 1 << 21, 256
 # Goes through the named columns, or all, about that many rows at a time.
-ReadColumns = Callable[[int, list[str] | None], Iterable[pa.RecordBatch]]
+type ReadColumns = Callable[[int, list[str] | None], Iterable[pa.RecordBatch]]
 
 
 def _is_number(kind: pa.DataType) -> bool:

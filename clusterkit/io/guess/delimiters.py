@@ -27,7 +27,7 @@ class Row:
         return self.cells[0].startswith(("# ", "% ", "##")) or self.cells[0] in ("#", "%")
 
 
-Splitter = Callable[[str], list[Row]]  # the first lines, cut at a delimiter
+type Splitter = Callable[[str], list[Row]]  # the first lines, cut at a delimiter
 
 
 def body(rows: list[Row]) -> list[Row]:

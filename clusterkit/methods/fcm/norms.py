@@ -28,7 +28,7 @@ class Objective:
     log_scale: float = 0.0
 
     @classmethod
-    def of(cls, terms: Floats, log_scales: Floats) -> "Objective":
+    def of(cls, terms: Floats, log_scales: Floats) -> Objective:
         top = float(log_scales.max())
         return cls(max(0.0, float(terms @ np.exp(log_scales - top))), top)
 

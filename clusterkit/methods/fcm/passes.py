@@ -46,7 +46,7 @@ class Passes:
         return Prototypes(centres, distance=self.data.distance)
 
     @cached_property
-    def _expanded(self) -> "Passes":
+    def _expanded(self) -> Passes:
         """Equal rows get different random memberships, so the first pass must see them all."""
         return Passes(self.data.expanded(), self.clusters, self._listen)
 

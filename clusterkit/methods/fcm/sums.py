@@ -24,7 +24,7 @@ class RandomMemberships:
     bookmarks: dict[int, Any]  # by the span's first row
 
 
-Start = Prototypes | RandomMemberships
+type Start = Prototypes | RandomMemberships
 
 
 @dataclass
@@ -46,7 +46,7 @@ class WeightedSums:
             return self.mass[:, None]
         return np.where(self.cell_mass > 1e-250, self.cell_mass, np.inf)
 
-    def __add__(self, other: "WeightedSums") -> "WeightedSums":
+    def __add__(self, other: WeightedSums) -> WeightedSums:
         scale = np.maximum(self.log_scale, other.log_scale)
         ours, theirs = np.exp(self.log_scale - scale), np.exp(other.log_scale - scale)
 

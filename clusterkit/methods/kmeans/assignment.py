@@ -8,7 +8,7 @@ from clusterkit.methods.kmeans.sums import SumGrid
 from clusterkit.support.arrays import Floats, Ints, chunks
 
 # The number of rows that the last pass moved, and the sums.
-Reassignment = tuple[int, Floats]
+type Reassignment = tuple[int, Floats]
 
 
 def nearest(distances: Floats, own: Ints) -> Ints:

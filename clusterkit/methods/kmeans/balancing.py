@@ -17,7 +17,7 @@ from clusterkit.support.arrays import Floats, Ints
 
 _KERNELS = "clusterkit.methods.kmeans.fast.compiled_transport"
 # Some rows: their positions, how many clusters each lists, those clusters and their costs.
-_Listed = tuple[Ints, Ints, Ints, Floats]
+type _Listed = tuple[Ints, Ints, Ints, Floats]
 # While many rows move, the change in the prices is first found on one row in so many.
 _THINNING, _LEAST_THINNED_SIZE = 16, 40
 

@@ -82,7 +82,7 @@ class _Fitter:
             self.partition = partition_kind(data)(data, k, runs, self.max_iter, plan.listen)
 
     @cached_property
-    def mover(self) -> "Mover":
+    def mover(self) -> Mover:
         from clusterkit.methods.kmeans.online import Mover
 
         return Mover(self.partition)

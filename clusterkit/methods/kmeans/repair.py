@@ -45,7 +45,7 @@ class Merge(NamedTuple):
     centre: Floats
 
 
-Swap = tuple[Split, Merge]
+type Swap = tuple[Split, Merge]
 
 
 def margin(costs: Floats) -> float:

@@ -23,7 +23,7 @@ class SumGrid:
     unit_mass: float
 
     @classmethod
-    def covering(cls, found: Extent, n: int) -> "SumGrid":
+    def covering(cls, found: Extent, n: int) -> SumGrid:
         largest = found.largest or 1.0
         top = math.frexp(largest)[1] + math.frexp(found.heaviest)[1]
         digits = found.digits if found.lightest == found.heaviest == 1 else 53
@@ -35,7 +35,7 @@ class SumGrid:
         return cls(np.array(splitters), math.ldexp(0.5, math.frexp(largest)[1]))
 
     @classmethod
-    def absent(cls) -> "SumGrid":
+    def absent(cls) -> SumGrid:
         """For work that needs labels but no sums."""
         return cls(np.empty(0), 1.0)
 

@@ -191,7 +191,7 @@ def self_test(kernels: Kernels) -> bool:
     from clusterkit.methods.fcm.fast.compiled_sums import room_for
 
     twister, draws = np.random.RandomState(1), np.empty(407)
-    state = np.append(twister.get_state()[1], 624).astype(np.uint32)  # type: ignore[index]
+    state = np.append(twister.get_state()[1], 624).astype(np.uint32)
     kernels.advance(state, len(draws), draws)
     if not np.array_equal(draws, twister.rand(len(draws))):
         return False

@@ -50,4 +50,4 @@ class KernelScreen(Assignment):
             anchors = 0.97 * X[:k] + 0.03 * X[-k:]
             members.reassign(anchors)
             outcomes.append((members.labels, members.sums[:k], members.costs(anchors)))
-        return all(map(np.array_equal, *outcomes))
+        return all(map(np.array_equal, *outcomes, strict=True))

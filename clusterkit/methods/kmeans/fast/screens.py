@@ -32,7 +32,7 @@ _CODED_SPREAD, _SKETCHED_SPREAD, _SKETCHED_COLUMNS = 0.01, 0.03, 320
 # That is found from a few rows, if a pass has so many differences.
 _PROBED_ROWS, _MAIN_DIRECTIONS, _WORTH_PROBING = 96, 24, 100_000_000
 
-Maker = Callable[[Span, Distance, SumGrid, float], Assignment]
+type Maker = Callable[[Span, Distance, SumGrid, float], Assignment]
 
 
 def assignments(
