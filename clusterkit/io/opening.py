@@ -1,12 +1,9 @@
 """Opening a table. The content tells the format, so a pipe needs no file name."""
 
-import os
-import sys
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from functools import partial
-from io import BufferedReader
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -23,6 +20,7 @@ from clusterkit.io.formats.sparse_files import is_npz, market_matrix, matrix_tab
 from clusterkit.io.formats.typed import MatrixTable
 from clusterkit.io.formats.workbook import WorkbookTable
 from clusterkit.io.guess.payload import is_json_lines
+from clusterkit.io.picture_signatures import starts_a_picture
 from clusterkit.io.requests import ColumnRequest, ReadOptions
 from clusterkit.io.table import Features, Table
 from clusterkit.io.text.delimited import DelimitedTable
@@ -34,9 +32,7 @@ _MAT = (b"MATLAB 5.0 MAT-file", b"MATLAB 7.0 MAT-file", b"MATLAB 7.3 MAT-file")
 _PARQUET = (b"PAR1\x15", b"PAR1\x19")
 _NPY = b"\x93NUMPY"
 _MARKET = b"%%MatrixMarket"
-_PICTURES = (b"\x89PNG", b"\xff\xd8\xff", b"II*\x00", b"MM\x00*", b"II+\x00", b"MM\x00+")
 _UNREADABLE = {
-    _PICTURES: "a picture; only the kmeans, fcm and predict commands and `segment` take those",
     (b"GIF87a", b"GIF89a"): "a GIF; save it as PNG",
     tuple(b"\0\0\0%cftyp" % size for size in range(16, 64, 4)): "HEIC or AVIF; save it as JPEG",
     (b"\x89HDF",): "an HDF5 file; in MATLAB or Octave, save it again with -v7",
@@ -44,17 +40,6 @@ _UNREADABLE = {
     (b"BZh91AY", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd"): "compressed, but not by gzip; unpack it first",
     (b"FEA1",): "in the first Feather format; save it again with a newer library",
 }
-
-
-def is_picture(path: str | None) -> bool:
-    """A look that takes nothing from standard input, and leaves a named pipe alone."""
-    with suppress(OSError, ValueError, AttributeError):
-        if path is None or path == "-":
-            return cast(BufferedReader, sys.stdin.buffer).peek(4).startswith(_PICTURES)
-        if os.path.isfile(path):
-            with open(path, "rb") as file:
-                return file.read(4).startswith(_PICTURES)
-    return False
 
 
 def open_table(
@@ -70,6 +55,9 @@ def open_table(
             raise OptionError(f"--sheet is for workbooks, and {name} is not one")
         if options.variable is not None and not head.startswith(_MAT):
             raise OptionError(f"--variable is for MAT-files, and {name} is not one")
+        if starts_a_picture(head):
+            takers = "the kmeans, fcm and predict commands and `segment`"
+            raise DataError(f"{name} is a picture; only {takers} take those")
         for signatures, what in _UNREADABLE.items():
             if head.startswith(signatures):
                 raise DataError(f"{name} is {what}")

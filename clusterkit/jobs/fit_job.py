@@ -14,7 +14,7 @@ from clusterkit.evaluate.agreement import check_confusion_size
 from clusterkit.evaluate.profile import profile_of
 from clusterkit.io.destination import Destination
 from clusterkit.io.formats.sheets import check_sheet_size
-from clusterkit.io.opening import is_picture
+from clusterkit.io.picture_signatures import is_picture
 from clusterkit.io.start_centres import parse_start
 from clusterkit.io.writing import write_rows
 from clusterkit.jobs.job import Given, Job

@@ -4,7 +4,8 @@ import os
 
 from clusterkit.errors import DataError, OptionError
 from clusterkit.io.destination import Destination
-from clusterkit.io.opening import is_picture, open_table
+from clusterkit.io.opening import open_table
+from clusterkit.io.picture_signatures import is_picture
 from clusterkit.jobs.job import Given, Job, warn_of_input
 from clusterkit.jobs.scoring import Tally, score
 from clusterkit.methods.base_model import Model
