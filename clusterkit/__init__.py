@@ -46,7 +46,7 @@ if TYPE_CHECKING:
     from clusterkit.saving.model_file import load_model as load_model
 else:
     _HOMES = {name: home for home, names in _NAMES.items() for name in names.split()}
-    __all__ = sorted([*_HOMES, *(name for name in vars(errors) if name[0].isupper())])
+    __all__ = sorted([*_HOMES, *errors.__all__])
 
     def __getattr__(name: str) -> Any:
         if name not in _HOMES:

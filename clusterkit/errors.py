@@ -1,7 +1,34 @@
 """Exceptions and warnings. Each message is one line that names the cause."""
 
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
-class ClusterkitError(Exception):
+__all__ = [
+    "ClusterkitError", "ClusterkitWarning", "ConvergenceWarning", "DataError", "DataWarning",
+    "FitError", "LimitError", "OptionError", "OutputError", "RemedyWarning", "RowError",
+]  # fmt: skip
+_PACKAGE = os.path.dirname(__file__) + os.sep
+# The lists that keep the warnings of the calls under way; None while they are hushed.
+_keepers: ContextVar[tuple[list[str], ...] | None] = ContextVar("keepers", default=())
+
+
+class _Message(Exception):
+    """Its `text` names the shell's flags, and `str` gives the library's keywords instead."""
+
+    @property
+    def text(self) -> str:
+        return super().__str__()
+
+    def __str__(self) -> str:
+        from clusterkit.spelling import with_keywords
+
+        return with_keywords(self.text)
+
+
+class ClusterkitError(_Message):
     """Base of every error that clusterkit raises on purpose."""
 
     exit_status = 1
@@ -24,7 +51,8 @@ class RowError(DataError):
         super().__init__(problem, row, column)
         self.problem, self.row, self.column = problem, row, column
 
-    def __str__(self) -> str:
+    @property
+    def text(self) -> str:
         column = "" if self.column is None else f", column {self.column + 1}"
         return f"row {self.row + 1}{column}: {self.problem}"
 
@@ -41,7 +69,7 @@ class OutputError(ClusterkitError):
     """A result or a scratch file could not be written."""
 
 
-class ClusterkitWarning(UserWarning):
+class ClusterkitWarning(_Message, UserWarning):
     """Base of every warning that clusterkit gives."""
 
 
@@ -55,3 +83,19 @@ class DataWarning(ClusterkitWarning):
 
 class RemedyWarning(ClusterkitWarning):
     """MATLAB's answer was unsound, so the result comes from another start or exponent."""
+
+
+def warn(warning: ClusterkitWarning) -> None:
+    """At the caller's line, outside the package."""
+    if (keepers := _keepers.get()) is not None:
+        for kept in keepers:
+            kept.append(warning.text)
+        warnings.warn(warning, skip_file_prefixes=(_PACKAGE,))
+
+
+@contextmanager
+def warnings_kept(*, hushed: bool = False) -> Iterator[list[str]]:
+    """The texts of this thread's warnings. Unlike a filter, this leaves other threads alone."""
+    kept, outer = list[str](), _keepers.get()
+    with _keepers.set(None if hushed or outer is None else (*outer, kept)):
+        yield kept

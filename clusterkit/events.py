@@ -87,7 +87,16 @@ class Note:
     text: str
 
 
-type Event = RunStarted | Iteration | Reassigned | RunEnded | RunChosen | Progress | Note
+@dataclass(slots=True)
+class Searched:
+    """A search went on from the best replicate's total."""
+
+    name: str  # as a sentence opens with it
+    before: float
+    after: float
+
+
+type Event = RunStarted | Iteration | Reassigned | RunEnded | Searched | RunChosen | Progress | Note
 type Listener = Callable[[Event], None]
 
 

@@ -8,8 +8,9 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, get_args
 
+from clusterkit import option_values
 from clusterkit.errors import OptionError
-from clusterkit.support import limits, option_values
+from clusterkit.support import limits
 
 DISTANCES: tuple[str, ...] = get_args(option_values.DistanceName)
 KMEANS_STARTS: tuple[str, ...] = get_args(option_values.KMeansStart)

@@ -1,7 +1,6 @@
 """`compare` as callers see it."""
 
 import time
-import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any, Unpack
@@ -12,14 +11,14 @@ from clusterkit import options
 from clusterkit.api.fitting import fcm, kmeans
 from clusterkit.api.keywords import Call, FitKeywords
 from clusterkit.data.rows.local import local
-from clusterkit.errors import ClusterkitWarning, OptionError
+from clusterkit.errors import OptionError, warnings_kept
 from clusterkit.evaluate.agreement import check_confusion_size
 from clusterkit.evaluate.comparison import Comparison, contest
 from clusterkit.events import Progress, without_runs
 from clusterkit.methods.fcm.result import FcmResult
 from clusterkit.methods.kmeans.result import KMeansResult
+from clusterkit.option_values import Exponent, KMeansStart
 from clusterkit.support.arrays import Ints
-from clusterkit.support.option_values import Exponent, KMeansStart
 
 
 def compare(
@@ -54,7 +53,7 @@ def compare(
     soft: Callable[..., FcmResult] = partial(
         fcm, source, exponent=exponent, min_improvement=min_improvement, **both
     )
-    with warnings.catch_warnings(action="ignore", category=ClusterkitWarning):
+    with warnings_kept(hushed=True):
         # Imports and compiling must not be timed. This also refuses too large a k at once.
         hard(counts[-1])
         soft(counts[0], max_iter=2)

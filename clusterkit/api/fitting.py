@@ -1,7 +1,6 @@
 """`kmeans` and `fcm` as callers see them: check the options, prepare the rows, fit, wrap."""
 
 import math
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal, Never, Unpack, overload
@@ -13,7 +12,7 @@ from clusterkit.api.keywords import Call, FcmKeywords, FitKeywords, KMeansKeywor
 from clusterkit.api.refitting import starting_model, warn_of_swaps
 from clusterkit.data.distances import DISTANCES, SQEUCLIDEAN
 from clusterkit.data.input import is_on_dask
-from clusterkit.errors import DataWarning, OptionError
+from clusterkit.errors import DataWarning, OptionError, warn, warnings_kept
 from clusterkit.methods.kmeans.fit import fit as fit_kmeans
 from clusterkit.methods.kmeans.fit import warn_of_remedy
 from clusterkit.methods.kmeans.result import KMeansResult
@@ -105,49 +104,54 @@ def kmeans(
     )
     stability = checks.switch(stability, "stability")
     check_judging(is_on_dask(X), stability, counts, options)
-    source = call.input(X)
-    if source.rows.is_sparse:
-        checks.refuse_on_sparse(whole_work(stability, counts, options))
-    start = call.start(start, checks.KMEANS_STARTS, source)
-    if len(counts) > 1:
-        _refuse_centres(start, "-k")
-        replicates = replicates or checks.JUDGING_REPLICATES
-    (k, plan), votes = _planned(k, "-k", replicates, start, call), None
-    names = checks.cluster_names(model.names if model and names is None else names, counts or [k])
-    with one_blas_thread(), source.naming_lines():
-        measure = DISTANCES[options.distance]
+    with warnings_kept() as given:
+        source = call.input(X)
         if source.rows.is_sparse:
-            from clusterkit.data.sparse.sparse_dataset import prepare_sparse
-
-            data = prepare_sparse(
-                source, measure, call.preparing, model.preparation if model else None
-            )
-        else:
-            data = call.dataset(source, measure)
+            checks.refuse_on_sparse(whole_work(stability, counts, options))
+        start = call.start(start, checks.KMEANS_STARTS, source)
         if len(counts) > 1:
-            from clusterkit.evaluate.choosing_k import possible_counts, sensible_counts, vote
+            _refuse_centres(start, "-k")
+            replicates = replicates or checks.JUDGING_REPLICATES
+        (k, plan), votes = _planned(k, "-k", replicates, start, call), None
+        names = checks.cluster_names(
+            model.names if model and names is None else names, counts or [k]
+        )
+        with one_blas_thread(), source.naming_lines():
+            measure = DISTANCES[options.distance]
+            if source.rows.is_sparse:
+                from clusterkit.data.sparse.sparse_dataset import prepare_sparse
 
-            counts = (sensible_counts if is_auto else possible_counts)(data, counts)
-            votes = vote(data, counts, options, plan)
-            k = votes.optimal_k or counts[0]
-        fit = fit_kmeans(data, k, options, plan)
-    if fit.remedy:
-        warn_of_remedy(fit.remedy)
-    if model:
-        warn_of_swaps(model, fit.centres)
-    result = KMeansResult(source, data, fit, options, call.stream.seed)
-    result.votes, result.origin = votes, origin.started_at(start)
-    if votes and result.has_groups is False:
-        message = f"the data show no groups, so k = {k} is only one way to slice them"
-        warnings.warn(message, DataWarning, stacklevel=2)
-    if stability:
-        result.find_stability(data, call.listen)
-    if options.silhouette:
-        from clusterkit.evaluate.silhouettes import of_labels
+                data = prepare_sparse(
+                    source, measure, call.preparing, model.preparation if model else None
+                )
+            else:
+                data = call.dataset(source, measure)
+            if len(counts) > 1:
+                from clusterkit.evaluate.choosing_k import possible_counts, sensible_counts, vote
 
-        result.silhouettes = of_labels(data, result.IDX, options.distance)
-    result.finish(names)
-    _warn_if_unprintable(result.total)
+                counts = (sensible_counts if is_auto else possible_counts)(data, counts)
+                votes = vote(data, counts, options, plan)
+                k = votes.optimal_k or counts[0]
+            is_prepared = data.preparation.is_ours or bool(source.schema.levels)
+            fit = fit_kmeans(data, k, options, plan, is_prepared)
+        if fit.remedy:
+            warn_of_remedy(fit.remedy)
+        if model:
+            warn_of_swaps(model, fit.centres)
+        result = KMeansResult(source, data, fit, options, call.stream.seed)
+        result.votes, result.origin = votes, origin.started_at(start)
+        if votes and result.has_groups is False:
+            message = f"the data show no groups, so k = {k} is only one way to slice them"
+            warn(DataWarning(message))
+        if stability:
+            result.find_stability(data, call.listen)
+        if options.silhouette:
+            from clusterkit.evaluate.silhouettes import of_labels
+
+            result.silhouettes = of_labels(data, result.IDX, options.distance)
+        result.finish(names)
+        _warn_if_unprintable(result.total)
+    result.warnings = given
     return result.first(nargout)
 
 
@@ -224,33 +228,39 @@ def fcm(
     )
     stability = checks.switch(stability, "stability")
     check_judging(is_on_dask(X), stability)
-    source = call.input(X)
-    check_norm(options.distance, source)
-    start = call.start(start, checks.FCM_STARTS, source)
-    if len(counts) > 1:
-        _refuse_centres(start, "-c")
-    (c, plan), validity = _planned(c, "-c", replicates, start, call), None
-    names = checks.cluster_names(model.names if model and names is None else names, counts or [c])
-    plan = replace(plan, shapes=(kept.get("transforms"), kept.get("log_offsets")))
-    with one_blas_thread():
-        data = call.dataset(source, SQEUCLIDEAN)
+    with warnings_kept() as given:
+        source = call.input(X)
+        check_norm(options.distance, source)
+        start = call.start(start, checks.FCM_STARTS, source)
         if len(counts) > 1:
-            from clusterkit.evaluate.choosing_k import judge_fcm, sensible_counts
+            _refuse_centres(start, "-c")
+        (c, plan), validity = _planned(c, "-c", replicates, start, call), None
+        names = checks.cluster_names(
+            model.names if model and names is None else names, counts or [c]
+        )
+        plan = replace(plan, shapes=(kept.get("transforms"), kept.get("log_offsets")))
+        with one_blas_thread():
+            data = call.dataset(source, SQEUCLIDEAN)
+            if len(counts) > 1:
+                from clusterkit.evaluate.choosing_k import judge_fcm, sensible_counts
 
-            counts = sensible_counts(data, counts) if is_auto else counts
-            evaluation, fit, fits = judge_fcm(data, counts, ("xie-beni",), options, plan)
-            validity = dict(zip(counts, evaluation.values.tolist(), strict=True))
-        else:
-            fits = [fit := fit_fcm(data, c, options, plan)]
-    fit.warn()
-    if model and model.distance == FcmOptions.distance:  # other norms' clusters may share a centre
-        warn_of_swaps(model, fit.run.prototypes.centres)
-    result = FcmResult(source, data, fit, options, call.stream.seed)
-    result.validity, result.origin = validity, origin.started_at(start)
-    if stability:
-        result.find_stability(data, call.listen)
-    result.finish(names)
-    _warn_if_unprintable(result.objective)
+                counts = sensible_counts(data, counts) if is_auto else counts
+                evaluation, fit, fits = judge_fcm(data, counts, ("xie-beni",), options, plan)
+                validity = dict(zip(counts, evaluation.values.tolist(), strict=True))
+            else:
+                fits = [fit := fit_fcm(data, c, options, plan)]
+        fit.warn()
+        if (
+            model and model.distance == FcmOptions.distance
+        ):  # other norms' clusters may share a centre
+            warn_of_swaps(model, fit.run.prototypes.centres)
+        result = FcmResult(source, data, fit, options, call.stream.seed)
+        result.validity, result.origin = validity, origin.started_at(start)
+        if stability:
+            result.find_stability(data, call.listen)
+        result.finish(names)
+        _warn_if_unprintable(result.objective)
+    result.warnings = given
     if nargout != 4:
         return result.first(nargout)
     from clusterkit.methods.fcm.info import FcmInfo
@@ -293,4 +303,4 @@ def _warn_if_unprintable(total: float) -> None:
         message = (
             "the total is too large for a double; the clusters are right, but rescale to see it"
         )
-        warnings.warn(message, DataWarning, stacklevel=3)
+        warn(DataWarning(message))

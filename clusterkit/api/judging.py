@@ -22,8 +22,7 @@ from clusterkit.evaluate.silhouettes import of_labels
 from clusterkit.methods.fcm.result import FcmResult
 from clusterkit.methods.run_plan import RunPlan
 from clusterkit.option_sets import FcmOptions, KMeansOptions
-from clusterkit.support.arrays import Floats
-from clusterkit.support.option_values import (
+from clusterkit.option_values import (
     Criterion,
     DistanceName,
     Exponent,
@@ -32,6 +31,7 @@ from clusterkit.support.option_values import (
     MethodName,
     NormName,
 )
+from clusterkit.support.arrays import Floats
 from clusterkit.support.threads import one_blas_thread
 
 _DEFAULT_COUNTS = range(1, 11)

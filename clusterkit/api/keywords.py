@@ -11,7 +11,7 @@ from clusterkit.data.dataset import Dataset, prepare, prepare_as
 from clusterkit.data.distances import Distance
 from clusterkit.data.input import Input
 from clusterkit.data.random_stream import Seed
-from clusterkit.errors import OptionError
+from clusterkit.errors import DataWarning, OptionError, warn
 from clusterkit.events import Listener, ignore
 from clusterkit.io.intake import as_input
 from clusterkit.io.requests import ReadKeywords
@@ -19,9 +19,7 @@ from clusterkit.io.start_centres import parse_start
 from clusterkit.methods.base_model import Model
 from clusterkit.methods.origin import Origin
 from clusterkit.option_sets import PrepareOptions, from_given
-from clusterkit.options import Selection
-from clusterkit.support.arrays import Floats
-from clusterkit.support.option_values import (
+from clusterkit.option_values import (
     DisplayLevel,
     DistanceName,
     EmptyAction,
@@ -31,6 +29,8 @@ from clusterkit.support.option_values import (
     Missing,
     NormName,
 )
+from clusterkit.options import Selection
+from clusterkit.support.arrays import Floats
 
 # A number is the last of fcm's options in MATLAB: 1 is "iter".
 type Display = DisplayLevel | float | Listener | None
@@ -130,6 +130,11 @@ class Call:
     def _settled(self, source: Input) -> Input:
         if self.model:
             return as_in_model(self.model, source, self._given)
+        if source.schema.levels:
+            from clusterkit.io.categories import alike_but_for_case
+
+            for message in alike_but_for_case(source.schema.levels):
+                warn(DataWarning(message))
         if self.preparing.log:
             from clusterkit.io.logged import logged_columns
 
@@ -148,6 +153,7 @@ class Call:
             else:
                 data = prepare(source, distance, self.preparing)
         data.repeats = source.repeats if data.rows.n == source.rows.n else None
+        data.schema = source.schema
         return data
 
 

@@ -1,6 +1,5 @@
 """`--start MODEL`: a fit that carries on from a model, and keeps all of it but the centres."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NoReturn
@@ -17,7 +16,7 @@ from clusterkit.data.preparation_steps import (
     Step,
     ToLab,
 )
-from clusterkit.errors import DataWarning, OptionError
+from clusterkit.errors import DataWarning, OptionError, warn
 from clusterkit.io.naming import Finder
 from clusterkit.io.start_centres import is_model_file
 from clusterkit.methods.base_model import Model
@@ -126,4 +125,4 @@ def warn_of_swaps(old: Model, centres: Floats) -> None:
             f"cluster {old.titles[cluster]} has moved so far that it is now more like "
             f"the model's cluster {other}"
         )
-        warnings.warn(message, DataWarning, stacklevel=3)
+        warn(DataWarning(message))

@@ -7,7 +7,7 @@ from typing import Any, get_args
 import click
 
 from clusterkit import options
-from clusterkit.support.option_values import PlotKind
+from clusterkit.option_values import PlotKind
 
 type Decorator = Callable[[Any], Any]
 _EVERYDAY = "k c replicates exponent columns exclude standardize categorical output report plot"

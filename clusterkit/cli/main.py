@@ -57,7 +57,7 @@ def run(arguments: Sequence[str]) -> int:
     except click.ClickException as error:
         return _fail(error.format_message(), error.exit_code)
     except ClusterkitError as error:
-        return _fail(str(error), error.exit_status)
+        return _fail(error.text, error.exit_status)
     except MemoryError:
         return _fail("out of memory; set --max-memory to work from a scratch file", 1)
     except KeyboardInterrupt:

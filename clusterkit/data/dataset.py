@@ -1,6 +1,5 @@
 """Rows made ready for a fit: checked, with gaps dealt with, and in working units."""
 
-import warnings
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
@@ -14,8 +13,9 @@ from clusterkit.data.preparation import Preparation
 from clusterkit.data.preparation_steps import STEPS, FillGaps, StandardizeRows, Step, Training
 from clusterkit.data.rows.local import local
 from clusterkit.data.rows.spans import Rows, Span
+from clusterkit.data.schema import Schema
 from clusterkit.data.statistics import Extent
-from clusterkit.errors import DataError, DataWarning, OptionError
+from clusterkit.errors import DataError, DataWarning, OptionError, warn
 from clusterkit.option_sets import PrepareOptions
 from clusterkit.options import refuse_on_sparse
 from clusterkit.support.arrays import Flags, Floats, Ints
@@ -34,6 +34,7 @@ class Dataset:
     rows: Rows  # the rows that take part, in working units
     extent: Extent
     repeats: Ints | None = None  # as in `Input`
+    schema: Schema | None = None
     _known_distinct: int = field(default=0, init=False)
 
     @property
@@ -149,7 +150,7 @@ def _warn_of_gaps(data: Dataset, options: PrepareOptions) -> None:
             f"gaps in {incomplete:,} of {n:,} rows were filled from their columns, which "
             "bends the shape of a row that lies high or low; --missing skip leaves them out"
         )
-        warnings.warn(message, DataWarning, stacklevel=3)
+        warn(DataWarning(message))
     hint = "" if options.standardize_rows else " (--missing mean, median or partial keeps them)"
     lack = "no spread to standardize" if options.standardize_rows else "no values"
     warn_of_left_out(gaps, n, "missing values", hint)
@@ -160,7 +161,7 @@ def warn_of_left_out(count: int, n: int, cause: str, hint: str = "") -> None:
     if count:
         has, was = ("has", "was") if count == 1 else ("have", "were")
         message = f"{count:,} of {n:,} rows {has} {cause} and {was} left out{hint}"
-        warnings.warn(message, DataWarning, stacklevel=4)
+        warn(DataWarning(message))
 
 
 def prepared(raw: Rows, found: Extent, preparation: Preparation) -> Dataset:

@@ -1,9 +1,26 @@
-"""Which columns' gaps leave rows out."""
+"""Each column's gaps, and those that leave rows out."""
 
 import numpy as np
 
 from clusterkit.data.rows.spans import Rows, Span
+from clusterkit.data.schema import Schema, level_name
+from clusterkit.data.statistics import Extent
 from clusterkit.support.arrays import Ints
+
+
+def gaps_by_column(rows: Rows, found: Extent, schema: Schema) -> Ints:
+    """A category's gaps are counted under its level for empty cells."""
+    blanks = {level_name(column, "") for column in schema.levels}
+    gaps = np.zeros(rows.p, np.int64)
+    if found.incomplete:
+        gaps += np.sum(rows.spans.map(_gaps_by_column), axis=0) * ~schema.is_level
+    if places := [j for j, name in enumerate(schema.names if blanks else ()) if name in blanks]:
+        gaps[places] = np.sum(rows.spans.map(_rows_at_levels, places), axis=0)
+    return gaps
+
+
+def _rows_at_levels(span: Span, places: list[int]) -> list[int]:
+    return [int(np.count_nonzero(span.column(j))) for j in places]
 
 
 def rows_lost(rows: Rows) -> tuple[Ints, Ints, Ints]:

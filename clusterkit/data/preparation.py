@@ -7,7 +7,14 @@ import numpy as np
 
 from clusterkit.data.distances import OBSERVED, SQEUCLIDEAN, Distance
 from clusterkit.data.exact_scale import ExactScale
-from clusterkit.data.preparation_steps import STEPS, KeepGaps, Standardize, StandardizeRows, Step
+from clusterkit.data.preparation_steps import (
+    STEPS,
+    KeepGaps,
+    Standardize,
+    StandardizeRows,
+    Step,
+    ToLab,
+)
 from clusterkit.support.arrays import Flags, Floats
 from clusterkit.support.saved import Saved
 
@@ -46,6 +53,11 @@ class Preparation:
     def changes_rows(self) -> bool:
         changing = [step for step in self.steps if not isinstance(step, KeepGaps)]
         return bool(changing or self.scale) or self.distance.power == 0
+
+    @property
+    def is_ours(self) -> bool:
+        """Whether the rows are other than a script would hand to MATLAB. Colours are not."""
+        return any(not isinstance(step, ToLab) for step in self.steps)
 
     def is_placed(self, working: Floats) -> Flags:
         """Which of these rows have the values that it takes to give them a cluster."""

@@ -20,7 +20,7 @@ from clusterkit.data.rows.local import local
 from clusterkit.data.rows.spans import Rewrite, Rows
 from clusterkit.data.schema import Schema
 from clusterkit.data.statistics import Extent
-from clusterkit.data.tails import signed_exp, signed_log
+from clusterkit.data.tails import log_scales, signed_exp, signed_log
 from clusterkit.errors import DataError, OptionError, RowError
 from clusterkit.option_sets import PrepareOptions
 from clusterkit.options import GAP_DISTANCES
@@ -144,17 +144,29 @@ class KeepGaps(Step):
 @dataclass
 class Log(Step):
     log: Flags
+    log_scale: Floats  # 1 for a column that is not logged
     unused: ClassVar = {}
     decides_rows = True  # it can make a row flat
 
     @classmethod
     def learn(cls, training: Training) -> Self | None:
-        chosen = set(training.options.log or ())
-        return cls(np.array([name in chosen for name in training.schema.names])) if chosen else None
+        if not (chosen := set(training.options.log or ())):
+            return None
+        step = cls(
+            np.array([name in chosen for name in training.schema.names]), np.ones(training.rows.p)
+        )
+        step.log_scale[step.log] = log_scales(training.rows, step.log)
+        return step
 
     @classmethod
     def load(cls, saved: Saved) -> Self | None:
-        return None if saved.get("log") is None else cls(saved.per_column("log") != 0)
+        if saved.get("log") is None:
+            return None
+        log = saved.per_column("log") != 0
+        scale = saved.per_column("log_scale") if saved["version"] > 2 else np.ones(len(log))
+        if not (scale > 0).all():
+            raise ValueError('"log_scale" must be above 0')
+        return cls(log, scale)
 
     def to_centres(self, centres: Floats) -> Floats:
         return self._through(signed_log, centres)
@@ -162,9 +174,9 @@ class Log(Step):
     def undo(self, centres: Floats) -> Floats:
         return self._through(signed_exp, centres)
 
-    def _through(self, function: Callable[[Floats], Floats], X: Floats) -> Floats:
+    def _through(self, function: Callable[[Floats, Floats], Floats], X: Floats) -> Floats:
         changed = X.astype(np.float64)
-        changed[:, self.log] = function(changed[:, self.log])
+        changed[:, self.log] = function(changed[:, self.log], self.log_scale[self.log])
         return changed
 
 

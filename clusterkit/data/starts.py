@@ -235,4 +235,4 @@ def in_working_units(data: Dataset, centres: Floats) -> Floats:
     try:
         return data.distance.prepare_start(data.preparation.centres_in(centres))
     except RowError as error:
-        raise OptionError(f"--start, {error}") from None
+        raise OptionError(f"--start, {error.text}") from None

@@ -2,19 +2,67 @@
 
 import numpy as np
 
+from clusterkit.data.rows.spans import Rows, Span
 from clusterkit.support.arrays import Flags, Floats
 
 _LONG_SKEW = 1.5
 _LEFT_BY_LOG = 0.8
 _LEAST_VALUES = 10
+_OF_TYPICAL = 0.01
 
 
-def signed_log(X: Floats) -> Floats:
-    return np.copysign(np.log1p(np.abs(X)), X)
+def signed_log(X: Floats, scale: Floats) -> Floats:
+    sizes = np.abs(X)
+    with np.errstate(over="ignore"):
+        logs = np.log1p(sizes / scale)
+    if np.isinf(logs).any():
+        with np.errstate(divide="ignore"):
+            logs = np.where(np.isinf(logs), np.log(sizes) - np.log(scale), logs)
+    return np.copysign(logs, X)
 
 
-def signed_exp(X: Floats) -> Floats:
-    return np.copysign(np.expm1(np.abs(X)), X)
+def signed_exp(X: Floats, scale: Floats) -> Floats:
+    with np.errstate(over="ignore"):
+        sizes = np.expm1(np.abs(X)) * scale
+        if np.isinf(sizes).any():
+            sizes = np.where(np.isinf(sizes), np.exp(np.abs(X) + np.log(scale)), sizes)
+    return np.copysign(sizes, X)
+
+
+def log_scales(rows: Rows, columns: Flags) -> Floats:
+    """Where each of these columns' logarithms bends into a line, whatever its unit.
+
+    It is the smallest size above zero or, if that is more, a hundredth of their geometric mean.
+    """
+    return _scales(np.array(rows.spans.per_block(_block_sizes, columns)))
+
+
+def _block_sizes(span: Span, columns: Flags) -> list[Floats]:
+    def of_chunk(part: slice) -> Floats:
+        return _sizes(
+            span.read(part)[:, columns], span.weighted(np.ones(part.stop - part.start), part)
+        )
+
+    return [_merged(np.array(list(map(of_chunk, span.chunks(span.p, b))))) for b in span.blocks()]
+
+
+def _sizes(X: Floats, weights: Floats) -> Floats:
+    """Three lines: the least size that counts, the sum of the logs, and their mass."""
+    sizes = np.abs(X.T, order="C")
+    counts = (sizes > 0) & (weights > 0)
+    logs = np.log(sizes, out=np.zeros_like(sizes), where=counts)
+    least = sizes.min(axis=1, where=counts, initial=np.inf)
+    return np.stack([least, (logs * weights).sum(axis=1), (counts * weights).sum(axis=1)])
+
+
+def _merged(parts: Floats) -> Floats:
+    return np.vstack([parts[:, 0].min(axis=0), parts[:, 1:].sum(axis=0)])
+
+
+def _scales(parts: Floats) -> Floats:
+    least, logs, mass = _merged(parts)
+    typical = np.exp(logs / np.where(mass > 0, mass, 1))
+    return np.where(mass > 0, np.maximum(least, _OF_TYPICAL * typical), 1.0)
 
 
 def has_long_tail(sample: Floats) -> Flags:
@@ -25,9 +73,9 @@ def has_long_tail(sample: Floats) -> Flags:
     rest = np.where(sample < np.fmax.reduce(sample, axis=0), sample, np.nan)
     skew = _skewness(rest)
     is_long = (skew > _LONG_SKEW) & (np.count_nonzero(~np.isnan(sample), axis=0) >= _LEAST_VALUES)
-    is_long[is_long] = (
-        np.abs(_skewness(signed_log(rest[:, is_long]))) < _LEFT_BY_LOG * skew[is_long]
-    )
+    long = rest[:, is_long]
+    logs = signed_log(long, _scales(_sizes(long, np.ones(len(long)))[None]))
+    is_long[is_long] = np.abs(_skewness(logs)) < _LEFT_BY_LOG * skew[is_long]
     return np.asarray(is_long)
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from clusterkit.support import limits
 from clusterkit.support.arrays import Ints
+from clusterkit.support.matching import best_matching
 
 
 @dataclass
@@ -19,16 +20,13 @@ class Agreement:
 
 def agreement(clusters: Ints, k: int, classes: Ints, class_count: int) -> Agreement:
     """Both count from 0. A row that is -1 in either is passed over."""
-    from scipy.optimize import linear_sum_assignment
-
     check_confusion_size(k, class_count)
     is_known = (clusters >= 0) & (classes >= 0)
     cells = clusters[is_known].astype(np.int64) * class_count + classes[is_known]
     confusion = np.bincount(cells, minlength=k * class_count).reshape(k, class_count)
-    rows, columns = linear_sum_assignment(confusion, maximize=True)
-    matches = np.full(k, -1)
-    matches[rows] = columns
-    accuracy = float(confusion[rows, columns].sum() / len(cells)) if len(cells) else np.nan
+    matches = best_matching(confusion)
+    matched = confusion[matches >= 0, matches[matches >= 0]]
+    accuracy = float(matched.sum() / len(cells)) if len(cells) else np.nan
     return Agreement(confusion, matches, accuracy, _adjusted_rand(confusion))
 
 

@@ -1,17 +1,16 @@
 """Cluster for each k in a range, and let a criterion choose."""
 
-import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import repeat
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from clusterkit.data.dataset import Dataset
 from clusterkit.data.distances import SQEUCLIDEAN
 from clusterkit.data.random_stream import RandomStream
-from clusterkit.errors import DataWarning, OptionError
+from clusterkit.errors import DataWarning, OptionError, warn
 from clusterkit.evaluate import gap
 from clusterkit.evaluate.criteria import Groups, calinski_harabasz, davies_bouldin
 from clusterkit.evaluate.silhouettes import groups_of, silhouettes
@@ -40,12 +39,16 @@ class Evaluation:
     criteria: dict[str, Floats]
     gap_errors: Floats | None = None
     seed: int = 0
-    collapsed: Flags | None = None  # the FCM fits whose centres coincide, which are a last resort
+    # The FCM fits that are a last resort: their centres coincide, or the rows are too few for them.
+    collapsed: Flags | None = None
     # Each row's cluster at `optimal_k`, from 1; None if the labels were given.
     optimal_y: Ints | None = field(default=None, repr=False)
     # The criteria that were not asked for, on the same fits.
     others: dict[str, Floats] = field(default_factory=dict, repr=False)
     grouping: Grouping | None = field(default=None, repr=False)
+    distance: str = ""  # of the fits, and so of the silhouettes
+    specks: Flags | None = field(default=None, repr=False)  # the fits with a cluster of 1 or 2 rows
+    umpire: str | None = None  # the criterion that decides alone, if the others cannot be trusted
 
     @classmethod
     def of(
@@ -60,11 +63,12 @@ class Evaluation:
         """From every criterion's value at each k, of which `names` were asked for."""
         others = {name: np.array([each[name] for each in values]) for name in values[0]}
         criteria = {name: others.pop(name) for name in names if name in others}
-        return cls(method, np.array(k), totals, criteria, others=others, grouping=Grouping(data))
+        known: dict[str, Any] = {"grouping": Grouping(data), "distance": data.distance.name}
+        return cls(method, np.array(k), totals, criteria, others=others, **known)
 
     @property
     def has_groups(self) -> bool | None:
-        """Whether the data show groups at all; None if there are too few rows to tell."""
+        """Whether the data show groups at all; None if the test cannot tell."""
         return self.grouping.found if self.grouping else None
 
     @property
@@ -98,7 +102,12 @@ class Evaluation:
     def optimal_k(self) -> int | None:
         """The k with the most votes; on a tie, that of the earlier criterion."""
         votes = list(self.choices.values())
-        return max(votes, key=votes.count, default=None)
+        return self.choices.get(self.umpire or "", max(votes, key=votes.count, default=None))
+
+    @property
+    def rests_on_specks(self) -> bool:
+        """Whether the optimal k has clusters of one or two rows."""
+        return self.specks is not None and bool(self.specks[self.k == self.optimal_k].any())
 
     def plot(self, kind: str | None = None, ax: "Axes | Sequence[Axes] | None" = None) -> "Axes":
         """Draw each criterion and the "elbow", or the one that `kind` names. See `Result.plot`."""
@@ -135,6 +144,8 @@ def judge_fcm(
     objectives = np.array([each.run.objectives[-1] for each in fits])
     evaluation = Evaluation.of("fcm", data, counts, objectives, indices, names)
     evaluation.collapsed = np.array([each.coincide for each in fits])
+    # Every index flatters clusters of one or two rows.
+    evaluation.collapsed |= (evaluation.k > (data.rows.n + 1) // 3) & (data.repeats is None)
     return evaluation, fits[counts.index(evaluation.optimal_k or counts[0])], fits
 
 
@@ -159,6 +170,12 @@ def judge_kmeans(
             evaluation.criteria["gap"], evaluation.gap_errors = expected - np.log(totals), errors
     chosen = trials[counts.index(evaluation.optimal_k or counts[0])]
     evaluation.optimal_y = chosen.numbers.astype(np.int64)
+    if evaluation.rests_on_specks:
+        message = (
+            f"k = {evaluation.optimal_k} won with clusters of one or two rows, which flatter every "
+            "criterion; look at those rows, or let kmeans choose with -k auto"
+        )
+        warn(DataWarning(message))
     if mended := [trial for trial in trials if trial.remedy]:
         first, others = mended[0], [trial.k for trial in mended[1:]]
         likewise = f", and likewise at {listing(others)}" * bool(others)
@@ -173,7 +190,11 @@ def vote(data: Dataset, counts: list[int], options: KMeansOptions, plan: RunPlan
         n = data.rows.n
         counts = [k for k in counts if k * sizes.least <= n <= k * (sizes.most or n)] or counts
     plans = (_from_here(plan) for _ in counts)
-    return _evaluation(data, _trials(data, counts, options, plans), VOTERS)
+    evaluation = _evaluation(data, _trials(data, counts, options, plans, lone=0.0), VOTERS)
+    # Clusters of one or two rows flatter the other two, but not a silhouette with lone rows at 0.
+    if evaluation.rests_on_specks:
+        evaluation.umpire = "silhouette"
+    return evaluation
 
 
 def possible_counts(data: Dataset, counts: list[int]) -> list[int]:
@@ -182,7 +203,7 @@ def possible_counts(data: Dataset, counts: list[int]) -> list[int]:
     distinct = data.distinct_rows(counts[-1])
     if distinct < counts[-1]:
         message = f"there are only {distinct:,} distinct rows, so more clusters were not tried"
-        warnings.warn(message, DataWarning, stacklevel=3)
+        warn(DataWarning(message))
     return [count for count in counts if count <= distinct]
 
 
@@ -198,10 +219,15 @@ class _Trial(NamedTuple):
     remedy: str | None
     values: dict[str, float]
     numbers: Ints
+    has_specks: bool
 
 
 def _trials(
-    data: Dataset, counts: list[int], options: KMeansOptions, plans: Iterable[RunPlan]
+    data: Dataset,
+    counts: list[int],
+    options: KMeansOptions,
+    plans: Iterable[RunPlan],
+    lone: float = 1.0,
 ) -> list[_Trial]:
     trials: list[_Trial] = []
     for k, plan in zip(counts, plans, strict=False):
@@ -212,14 +238,18 @@ def _trials(
         labels = places.take(np.concatenate(outcome.numbers.map(np.asarray)) - 1)
         groups = Groups(data, labels, int(places[-1]) + 1)
         numbers = data.rows.gather(outcome.numbers).astype(np.min_scalar_type(k))
-        trials.append(_Trial(k, outcome.total, outcome.remedy, _judged(groups), numbers))
+        has_specks = bool(np.bincount(labels).min() <= 2)
+        values = _judged(groups, lone)
+        trials.append(_Trial(k, outcome.total, outcome.remedy, values, numbers, has_specks))
     return trials
 
 
 def _evaluation(data: Dataset, trials: list[_Trial], names: tuple[str, ...]) -> Evaluation:
-    counts, totals, _, values, _ = map(list, zip(*trials, strict=True))
+    counts, totals, _, values, _, specks = map(list, zip(*trials, strict=True))
     shown = data.preparation.distances_out(np.array(totals))
-    return Evaluation.of("kmeans", data, counts, shown, values, names)
+    evaluation = Evaluation.of("kmeans", data, counts, shown, values, names)
+    evaluation.specks = np.array(specks) & (data.repeats is None)
+    return evaluation
 
 
 def _from_here(plan: RunPlan) -> RunPlan:
@@ -240,8 +270,11 @@ def _reference_totals(
     )
 
 
-def _judged(groups: Groups) -> dict[str, float]:
+def _judged(groups: Groups, lone: float = 1.0) -> dict[str, float]:
+    """`lone` is the silhouette of a row alone in its cluster: MATLAB's 1, or Rousseeuw's 0."""
     values = silhouettes(groups, groups.data.distance.name)
+    if (is_lone := (np.bincount(groups.labels) == 1) & (groups.masses <= 1)).any():
+        values[is_lone[groups.labels]] = lone
     return {
         "calinski-harabasz": calinski_harabasz(groups),
         "davies-bouldin": davies_bouldin(groups),

@@ -1,7 +1,6 @@
 """What the clusters are like: each column's mean in each, and how well it tells them apart."""
 
 import operator
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
@@ -17,7 +16,7 @@ from clusterkit.data.rows.local import LocalRows, local
 from clusterkit.data.rows.spans import Rows, Span
 from clusterkit.data.rows.sparse_rows import SparseRows
 from clusterkit.data.schema import level_name
-from clusterkit.errors import DataWarning
+from clusterkit.errors import DataWarning, warn
 from clusterkit.evaluate.cluster_sums import ClusterSums, Figures, Ruler
 from clusterkit.methods.base_model import Model, numbered_columns
 from clusterkit.methods.base_result import Result
@@ -127,7 +126,7 @@ def _whole(result: Result) -> Profile:
         if result.left_out:
             names = listing([name for name, _ in result.left_out])
             problem = "the columns that were not clustered are not at hand"
-            warnings.warn(f"{problem}, so the profile lacks {names}", DataWarning, stacklevel=4)
+            warn(DataWarning(f"{problem}, so the profile lacks {names}"))
         return replace(_ranked(clustered), omitted=result.left_out)
     from clusterkit.evaluate.unclustered import Unclustered
 

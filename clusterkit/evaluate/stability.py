@@ -1,6 +1,5 @@
 """How well each cluster comes back when the rows are resampled (Hennig 2007)."""
 
-import warnings
 from collections.abc import Callable
 from functools import partial
 
@@ -10,7 +9,7 @@ from clusterkit import native
 from clusterkit.data.dataset import Dataset
 from clusterkit.data.random_stream import RandomStream
 from clusterkit.data.rows.local import local
-from clusterkit.errors import ClusterkitWarning
+from clusterkit.errors import warnings_kept
 from clusterkit.evaluate.quick_refits import KERNEL, QuickRefits
 from clusterkit.events import Listener, Progress
 from clusterkit.methods.base_result import Result
@@ -77,6 +76,6 @@ def _own_refit(
     repeated = drawn.repeat(times)
     weights = None if rows.weights is None else rows.weights[repeated]
     resample = data.with_rows(rows.like(rows.whole().read(repeated), weights))
-    with warnings.catch_warnings(action="ignore", category=ClusterkitWarning):
+    with warnings_kept(hushed=True):
         numbers = result.refitted(resample, RandomStream(int(draws.integers(1, 2**32))))
     return np.asarray(numbers[times.cumsum() - 1])

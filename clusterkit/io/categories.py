@@ -1,7 +1,8 @@
 """Columns of categories: their levels, and the 0/1 column that each level becomes."""
 
 import re
-from collections import Counter
+import unicodedata
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
@@ -23,19 +24,43 @@ _WHOLE = re.compile(r"(-?\d+)[.,]0{1,2}")
 _CODE = re.compile(r"-?\d+(\.\d+)?")
 # None may well be a class, as of a garage or a discount.
 _BLANKS = frozenset(MISSING_MARKS) - {"None"}
+_UNSEEN_BLANK = -2
+
+
+def _key(level: str) -> str:
+    return _ALIKE.get(level.lower(), level)
 
 
 def identity(level: str) -> str:
-    """What spellings of one level share."""
-    return _ALIKE.get(level.lower(), level)
+    """What spellings of one level share. Unicode has several for some letters."""
+    return _key(unicodedata.normalize("NFC", level))
+
+
+def are_distinct(levels: Sequence[str]) -> bool:
+    """As a model's must be. One of format 2 may hold two Unicode forms of a word."""
+    return len(set(map(_key, levels))) == len(levels)
 
 
 def in_order(levels: Iterable[str]) -> list[str]:
     """One spelling of each level, sorted; codes by value, so that 2 comes before 10."""
-    distinct = {identity(level): level for level in sorted(levels, reverse=True)}.values()
+    composed = (unicodedata.normalize("NFC", level) for level in levels)
+    distinct = {identity(level): level for level in sorted(composed, reverse=True)}.values()
     if all(_CODE.fullmatch(level) for level in distinct if level not in _BLANKS):
         return sorted(distinct, key=lambda c: (-np.inf if c in _BLANKS else float(c), c))
     return sorted(distinct)
+
+
+def alike_but_for_case(levels: Levels) -> Iterator[str]:
+    """They stay apart, since codes such as Aa and AA may well differ."""
+    for column, own in levels.items():
+        spellings = defaultdict[str, list[str]](list)
+        for level in own:
+            spellings[level.casefold()].append(f'"{level[:40]}"')
+        if pairs := [" and ".join(each) for each in spellings.values() if len(each) > 1]:
+            yield (
+                f'column "{column}" has levels that differ only in case, and count as different: '
+                + listing(pairs, 3)
+            )
 
 
 def enforce_levels(column: str, levels: int) -> None:
@@ -44,7 +69,7 @@ def enforce_levels(column: str, levels: int) -> None:
 
 
 class LevelCoder:
-    """Numbers one column's levels as they come, or by the `known` ones, with -1 for any other."""
+    """Numbers one column's levels as they come, or by the `known` ones, below 0 for any other."""
 
     def __init__(
         self, reader: NumberReader, known: Sequence[str] | None = None, is_flag: bool = False
@@ -53,6 +78,7 @@ class LevelCoder:
         self._respelled |= dict.fromkeys(("nan", "NaN", "NAN", *reader.named_marks), "")
         self.known = known
         self._codes = {identity(level): code for code, level in enumerate(known or ())}
+        self._codes |= {_key(level): code for code, level in enumerate(known or ())}
         blanks = [code for key, code in self._codes.items() if key in _BLANKS]
         if len(blanks) == 1:  # one file's NA is another's empty cell
             self._codes |= dict.fromkeys(map(identity, _BLANKS), blanks[0])
@@ -70,7 +96,11 @@ class LevelCoder:
         return np.array([self.code(level) for level in levels], np.int32).take(cells.places)
 
     def code(self, level: str) -> int:
-        return self._codes.get(identity(level), -1)
+        otherwise = _UNSEEN_BLANK if level in _BLANKS else -1
+        return self._codes.get(_key(level), self._codes.get(identity(level), otherwise))
+
+    def blank_codes(self) -> list[int]:
+        return [_UNSEEN_BLANK, *(code for key, code in self._codes.items() if key in _BLANKS)]
 
     def levels(self) -> list[str]:
         return in_order(self.rows) if self.known is None else list(self.known)
@@ -163,12 +193,28 @@ class Categories:
                 rows, own = values[block][part], codes[block][part]
                 rows.fill(0)
                 rows[:, numeric] = numbers[block][part]
-                cells = columns.take(own + firsts)
+                cells = columns.take(own + firsts, mode="clip")
                 cells += np.arange(0, rows.size, rows.shape[1])[:, None]
                 rows.reshape(-1)[cells if own.min() >= 0 else cells[own >= 0]] = 1
+                rows[self._without_values(numbers[block][part], own)] = np.nan
 
         list(read_ahead(fill, cuts(len(values), 1 + 8 * BLOCK_CELLS // values.shape[1])))
         return values
+
+    def _without_values(self, numbers: Floats, codes: Ints) -> Ints:
+        """The rows whose every cell is empty. Such a row is at no level, not at the empty ones."""
+        rows: Ints = np.arange(len(codes))
+        for column in numbers.T:
+            rows = rows[np.isnan(column[rows])]
+            if not len(rows):
+                break
+        for column, blanks in zip(codes.T, self._blank_codes, strict=True):
+            rows = rows[np.isin(column[rows], blanks)]
+        return rows
+
+    @cached_property
+    def _blank_codes(self) -> list[list[int]]:
+        return [coder.blank_codes() for coder in self.coders.values()]
 
     @cached_property
     def _places(self) -> tuple[list[int], Ints, Ints]:

@@ -1,7 +1,6 @@
 """What callers may pass as X, turned into rows."""
 
 import os
-import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -11,7 +10,7 @@ import numpy as np
 from clusterkit.data.input import Input, as_matrix, is_from, is_sparse, local_rows
 from clusterkit.data.rows.sparse_rows import compressed
 from clusterkit.data.schema import Schema, table_columns
-from clusterkit.errors import DataWarning, OptionError
+from clusterkit.errors import DataWarning, OptionError, warn
 from clusterkit.io.requests import ColumnRequest, ReadKeywords, ReadOptions
 from clusterkit.option_sets import from_given
 from clusterkit.options import Selection, byte_size, refuse_on_sparse
@@ -104,7 +103,7 @@ def _warn_of(features: Features) -> None:
     if unasked := [f'"{name}" ({reasons[name]})' for name in features.unasked if name in reasons]:
         messages.append(f"left out {listing(unasked)}; choose with columns= or exclude=")
     for message in messages:
-        warnings.warn(message, DataWarning, stacklevel=5)
+        warn(DataWarning(message))
 
 
 def is_frame(X: Any) -> bool:

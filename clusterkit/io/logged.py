@@ -24,10 +24,11 @@ def logged_columns(log: Selection, source: Input, listen: Listener) -> list[str]
         listen(Note(f"Long tails, so logged: {found}." if names else "No column has a long tail."))
         return names
     owners = schema.owners(source.header)
-    header = source.header or schema.columns
+    # A list's items have names of their own too, after the table's columns.
+    header = list(dict.fromkeys([*source.header, *schema.columns]))
     names = [header[at] for at in Finder(source.name, header).select(log, "--log")]
-    for name in sorted(set(names) - (set(owners) - set(schema.levels))):
+    for name in sorted(set(names) - ({*owners, *schema.columns} - set(schema.levels))):
         why = "is a category" if name in schema.levels else "is not one of the columns clustered on"
         raise OptionError(f'--log: "{name}" {why}')
     wanted = set(names)
-    return [name for name, owner in zip(schema.names, owners, strict=True) if owner in wanted]
+    return [own[0] for own in zip(schema.names, owners, strict=True) if wanted.intersection(own)]

@@ -49,6 +49,6 @@ def _predict_here(job: Job, model: Model) -> tuple[str, Tally]:
             tally = score(table, model, job.emit, sink, job.header, job.threads, job.console)
         except DataError as error:
             if destination.path is None and sink.is_begun:
-                raise DataError(f"{error} (the output is incomplete)") from None
+                raise DataError(f"{error.text} (the output is incomplete)") from None
             raise
     return table.name, tally

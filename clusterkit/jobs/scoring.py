@@ -52,7 +52,7 @@ def score(
         values = keys.widen(values, stored, model.columns, levels)
         with located(lambda row, column: table.locate(first + row, column), model.columns):
             rows = local_rows(values, None, threads, Workspace())
-            drift = model.examine(rows)
+            drift = model.examine(rows, is_first=not first)
             labelled = partial(model.labels, rows, drift.extent, listen)
             columns = model.row_columns(emit, values, labelled)
             labels = columns["cluster"] if "cluster" in columns else labelled()

@@ -1,7 +1,6 @@
 """A fitted model: everything needed to assign new rows. Each method has its own kind."""
 
 import os
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -14,13 +13,14 @@ from clusterkit import options
 from clusterkit.data import statistics
 from clusterkit.data.dataset import Dataset
 from clusterkit.data.distances import Distance
+from clusterkit.data.gap_counts import gaps_by_column
 from clusterkit.data.preparation import Preparation
 from clusterkit.data.preparation_steps import Log
 from clusterkit.data.rows.local import LocalRows
 from clusterkit.data.rows.spans import Rows
 from clusterkit.data.schema import Schema
 from clusterkit.data.statistics import Extent
-from clusterkit.errors import DataError, DataWarning, OptionError
+from clusterkit.errors import DataError, DataWarning, OptionError, warn
 from clusterkit.events import Listener, ignore
 from clusterkit.io.intake import as_input
 from clusterkit.io.requests import ReadKeywords
@@ -128,8 +128,13 @@ class Model(ABC):
                 "give a single row as [[...]]"
             )
 
-    def examine(self, rows: Rows) -> Drift:
+    def examine(self, rows: Rows, is_first: bool = True) -> Drift:
+        """Of a stream, only the first block may be refused: rows have been written since."""
         drift = self._drift(rows)
+        if not rows.is_sparse:
+            drift.cell_gaps = gaps_by_column(rows, drift.extent, self.schema)
+        if is_first:
+            drift.refuse_empty_columns(self)
         if self.baseline:
             distances = sampled_distances(rows, self.preparation, self.working_centres)
             drift.remoteness = Remoteness.of(rows.n, distances, self.baseline)
@@ -141,8 +146,8 @@ class Model(ABC):
 
     def warn_of(self, drift: Drift, *others: str) -> None:
         """Of new rows that are unlike those of the fit."""
-        for doubt in (*others, *drift.doubts(self.schema, self.low, self.high, self.centres)):
-            warnings.warn(doubt, DataWarning, stacklevel=4)
+        for doubt in (*others, *drift.doubts(self)):
+            warn(DataWarning(doubt))
 
     def table(self, rows: Rows) -> Floats:
         """All of D or U, with a line per row."""

@@ -23,9 +23,9 @@ from clusterkit.io.requests import ReadKeywords
 from clusterkit.methods.base_model import Model
 from clusterkit.methods.baseline import Baseline, sampled_distances
 from clusterkit.methods.origin import Origin
+from clusterkit.option_values import PlotKind
 from clusterkit.options import Selection, refuse_on_sparse
 from clusterkit.support.arrays import Columns, Floats, Ints
-from clusterkit.support.option_values import PlotKind
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -50,6 +50,9 @@ class Result:
     cluster_figures: Columns  # what a report shows for each cluster, beside its size and centre
     # The replicates' lowest and highest totals, if a search might well find a lower one.
     disagreement: tuple[float, float] | None = None
+    lower_total: float | None = None  # one that was found, but is not clearly better than MATLAB's
+    is_searched = can_refine = False
+    warnings: Sequence[str] = ()  # those that the call gave
     least_membership = 0.0  # that a row needs in order to be labelled
     silhouettes: Floats | None = None  # each row's value, if it was asked for
     validity: dict[int, float] | None = None  # the index of each count, if several were tried
@@ -67,7 +70,7 @@ class Result:
         # D and U are worked out later from the caller's array, which the caller may change.
         self._rows = source.rows.detached()
         self._source = replace(source, rows=self._rows)
-        self._checksum = data.raw_extent.checksum
+        self.extent, self._checksum = data.raw_extent, data.raw_extent.checksum
         self._fingerprint = self._rows.fingerprint(self._checksum)
 
     def finish(self, names: list[str] | None) -> None:
@@ -82,7 +85,9 @@ class Result:
         with suppress(DataError):  # X has changed, so the model goes without
             if self._rows.fingerprint(self._checksum) == self._fingerprint:
                 distances = sampled_distances(self._rows, model.preparation, model.working_centres)
-                model.baseline = Baseline.of(self.sizes, distances)
+                model.baseline = Baseline.of(
+                    self.sizes, self._rows, self.extent, model.schema, distances
+                )
         return model
 
     @cached_property
@@ -130,7 +135,9 @@ class Result:
     def working(self) -> Dataset:
         """The rows as the fit saw them."""
         refuse_on_sparse("judging the clusters" if self.rows.is_sparse else None)
-        return prepared(self.rows, statistics.extent(self.rows), self.model.preparation)
+        data = prepared(self.rows, statistics.extent(self.rows), self.model.preparation)
+        data.schema, data.repeats = self.model.schema, self._source.repeats
+        return data
 
     def refitted(self, data: Dataset, stream: RandomStream) -> Ints:
         """The cluster, from 1, of each of other working rows, fitted afresh in the same way."""
@@ -156,7 +163,7 @@ class Result:
 
     @property
     def has_groups(self) -> bool | None:
-        """Whether the data show groups at all; None if there are too few rows to tell."""
+        """Whether the data show groups at all; None if the test cannot tell."""
         return self.grouping.found
 
     @property

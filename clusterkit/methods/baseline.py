@@ -6,9 +6,12 @@ from typing import Self
 
 import numpy as np
 
+from clusterkit.data.gap_counts import gaps_by_column
 from clusterkit.data.preparation import Preparation
 from clusterkit.data.products import distance_table
-from clusterkit.data.rows.spans import Rows
+from clusterkit.data.rows.spans import Rows, Span
+from clusterkit.data.schema import Schema
+from clusterkit.data.statistics import Extent
 from clusterkit.support.arrays import Floats, Ints, chunks
 from clusterkit.support.saved import Saved
 from clusterkit.support.threads import one_blas_thread
@@ -16,6 +19,7 @@ from clusterkit.support.threads import one_blas_thread
 _SAMPLE_CELLS = 1 << 16
 # A row is far at this many times the distance within which nearly all the training rows lay.
 _FAR, _NEARLY_ALL = 1.5, 0.99
+_TAIL_POWER = 1.0
 
 
 def sampled_distances(rows: Rows, preparation: Preparation, centres: Floats) -> Floats:
@@ -43,14 +47,20 @@ class Baseline:
     sizes: Ints
     mean_distance: float  # 0 if it is not known
     far_distance: float
+    far_range: Floats | None = None  # (2, p): past these ends, a column's value is far out
+    gap_shares: Floats | None = None  # (p,) of the rows
 
     @classmethod
-    def of(cls, sizes: Ints, distances: Floats) -> Self:
-        if not len(distances):
-            return cls(sizes, 0.0, 0.0)
-        place = int(_NEARLY_ALL * len(distances))
-        usual = float(np.partition(distances, place)[place])
-        return cls(sizes, float(distances.mean()), _FAR * usual)
+    def of(cls, sizes: Ints, rows: Rows, found: Extent, schema: Schema, distances: Floats) -> Self:
+        baseline = cls(sizes, 0.0, 0.0)
+        if len(distances):
+            place = int(_NEARLY_ALL * len(distances))
+            usual = float(np.partition(distances, place)[place])
+            baseline = cls(sizes, float(distances.mean()), _FAR * usual)
+        if not rows.is_sparse:
+            baseline.far_range = _far_range(rows, found)
+            baseline.gap_shares = gaps_by_column(rows, found, schema) / rows.n
+        return baseline
 
     @classmethod
     def load(cls, saved: Saved, k: int) -> Self | None:
@@ -60,4 +70,58 @@ class Baseline:
         distances = [float(saved.get(key) or 0) for key in ("mean_distance", "far_distance")]
         if not all(0 <= value < math.inf for value in distances) or not 0 <= sizes.min() < 2**53:
             raise ValueError('"sizes", "mean_distance" and "far_distance" must be 0 or more')
-        return cls(sizes.astype(np.int64), *distances)
+        baseline = cls(sizes.astype(np.int64), distances[0], distances[1])
+        if saved.get("far_range") is not None:
+            baseline.far_range = saved.array("far_range", 2, len(saved["columns"]))
+            baseline.gap_shares = saved.per_column("gap_shares").clip(0, 1)
+        return baseline
+
+
+def _far_range(rows: Rows, found: Extent) -> Floats:
+    """It goes by the second highest and lowest values, so that no one row can widen it."""
+    sample = rows.sample(_SAMPLE_CELLS, whole=False).T
+    ends = []
+    for sign, extreme in ((-1, found.low), (1, found.high)):
+        values, extreme = np.sort(sign * sample, axis=1), sign * extreme
+        second = _ranked(values, 1.0, below=1)
+        # The sample may have missed a small group, which then is no surprise in new rows.
+        if (
+            len(doubtful := np.flatnonzero(extreme > _fence(values, second)))
+            and len(values.T) < rows.n
+        ):
+            highest = np.hstack(rows.spans.map(_two_highest, doubtful, sign))
+            second[doubtful] = np.sort(highest, axis=1)[:, -2]
+        ends.append(sign * _fence(values, second))
+    # A column whose other rows are all alike has only that one row to give it a scale.
+    with np.errstate(over="ignore", invalid="ignore"):
+        width = found.high - found.low
+        return np.nan_to_num(
+            np.where(ends[0] < ends[1], ends, [found.low - width, found.high + width])
+        )
+
+
+def _ranked(ordered: Floats, share: float, below: int = 0) -> Floats:
+    """Each line's value at this share of its way up. NaN, which sorts last, does not count."""
+    counts = np.count_nonzero(~np.isnan(ordered), axis=1)
+    places = (share * (counts - 1)).astype(np.intp) - below * (counts > 2)
+    return np.asarray(ordered[np.arange(len(ordered)), places])
+
+
+def _fence(ordered: Floats, top: Floats) -> Floats:
+    """Beyond `top` by the width of the bulk, and the farther the longer the column's tail is."""
+    bottom = _ranked(ordered, 0.05)
+    is_repeat = np.diff(ordered, axis=1, prepend=np.nan) == 0
+    # Among distinct values, a heap of zeros does not hide the tail's shape.
+    distinct = np.sort(np.where(is_repeat, np.nan, ordered), axis=1)
+    with np.errstate(all="ignore"):
+        reach = top - bottom
+        tail = reach / (_ranked(distinct, 0.75) - bottom)
+        return np.asarray(top + reach * np.nan_to_num(tail, posinf=1).clip(1) ** _TAIL_POWER)
+
+
+def _two_highest(span: Span, columns: Ints, sign: int) -> Floats:
+    highest = np.full((len(columns), 2), -np.inf)
+    for part in span.chunks(span.p):
+        values = np.hstack([highest, np.fmax(sign * span.read(part).T[columns], -np.inf)])
+        highest = np.partition(values, -2, axis=1)[:, -2:]
+    return highest

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import ClassVar, Protocol
 
 import numpy as np
 
@@ -14,13 +14,14 @@ from clusterkit.data.schema import Schema
 from clusterkit.data.statistics import Extent
 from clusterkit.errors import DataError
 from clusterkit.methods.baseline import Baseline
-from clusterkit.support.arrays import Floats
+from clusterkit.support.arrays import Floats, Ints
 
-# A value is far outside if it lies this many training ranges beyond an end of that range.
-_FAR_RANGES = 1.0
 _TELLING_ROWS = 30
 # Rows lie much farther out at this many times the mean distance, or if this share of them is far.
 _FARTHER, _FAR_SHARE, _LEAST_ROWS = 1.5, 0.03, 10
+# A column has far more gaps past this share more than in training, and this many standard errors.
+_MORE_GAPS, _GAP_ERRORS, _LEAST_GAPS = 0.1, 4, 5
+_UNKNOWN_GAPS = 0.3  # the share to allow a model that does not say
 
 
 @dataclass
@@ -51,6 +52,27 @@ class Remoteness:
             yield f"{self.far / self.rows:.0%} of the rows lie {problem}; they may be a new group"
 
 
+class Fitted(Protocol):
+    """What a model knows of its training rows."""
+
+    schema: Schema
+    low: Floats
+    high: Floats
+    baseline: Baseline | None
+
+    @property
+    def centres(self) -> Floats: ...
+
+
+def _knows_gaps(training: Fitted) -> bool:
+    return training.baseline is not None and training.baseline.gap_shares is not None
+
+
+def _usual_gaps(training: Fitted) -> Floats:
+    shares = training.baseline.gap_shares if training.baseline else None
+    return np.full(len(training.low), _UNKNOWN_GAPS) if shares is None else shares
+
+
 @dataclass
 class Drift:
     """It adds up over blocks and files."""
@@ -61,6 +83,7 @@ class Drift:
     gaps: int  # rows that cannot be assigned for a missing value
     flat: int  # and for having no spread to standardize
     remoteness: Remoteness = field(default_factory=Remoteness)
+    cell_gaps: Ints | int = 0  # in each column
     flatness: ClassVar = "lack of spread"
 
     @classmethod
@@ -77,26 +100,57 @@ class Drift:
     def __add__(self, other: Drift) -> Drift:
         n, extent = self.n + other.n, self.extent + other.extent
         counts = self.gaps + other.gaps, self.flat + other.flat
-        return type(self)(self.preparation, n, extent, *counts, self.remoteness + other.remoteness)
+        sums = self.remoteness + other.remoteness, self.cell_gaps + other.cell_gaps
+        return type(self)(self.preparation, n, extent, *counts, *sums)
 
-    def doubts(self, schema: Schema, low: Floats, high: Floats, centres: Floats) -> Iterator[str]:
-        """`low` and `high` are the columns' ends in training."""
-        yield from self._of_columns(schema, low, high, centres)
+    def doubts(self, training: Fitted) -> Iterator[str]:
+        yield from self._of_columns(training)
+        yield from self._of_gaps(training)
         yield from self.remoteness.doubts()
         for count, cause in ((self.gaps, "missing values"), (self.flat, self.flatness)):
             if count:
                 yield f"{count:,} of {self.n:,} rows could not be assigned, for {cause}"
 
-    def _of_columns(
-        self, schema: Schema, low: Floats, high: Floats, centres: Floats
-    ) -> Iterator[str]:
+    def refuse_empty_columns(self, training: Fitted) -> None:
+        """Filling a whole column would score the rows on nothing but a constant."""
+        if self.n < _TELLING_ROWS or not self.preparation.step(FillGaps):
+            return
+        is_empty = (self.cell_gaps == self.n) & ~training.schema.is_level
+        for j in np.flatnonzero(is_empty & (_usual_gaps(training) ** self.n < 1e-3)):
+            raise DataError(
+                f'column "{training.schema.names[j]}" has no value in {self.n:,} rows, so the '
+                "model would fill all of it; restore the column, or fit a model without it"
+            )
+
+    def _of_gaps(self, training: Fitted) -> Iterator[str]:
+        """Rows that are left out for their gaps have a warning of their own."""
+        usual, schema = _usual_gaps(training), training.schema
+        errors = np.sqrt(usual * (1 - usual) / self.n)
+        is_more = self.cell_gaps / self.n > usual + _MORE_GAPS + _GAP_ERRORS * errors
+        fate = "filled" if self.preparation.step(FillGaps) else "passed over"
+        keeps_rows = fate == "filled" or self.preparation.distance.takes_gaps
+        for j in np.flatnonzero(is_more & (self.cell_gaps >= _LEAST_GAPS)):
+            if keeps_rows or schema.is_level[j]:
+                gaps = f"{np.ravel(self.cell_gaps)[j]:,} of {self.n:,} rows"
+                before = f", against {usual[j]:.0%} in training" * _knows_gaps(training)
+                ending = "" if schema.is_level[j] else f"; those cells were {fate}"
+                yield f'column "{schema.sources[j]}" is empty in {gaps}{before}{ending}'
+
+    def _of_columns(self, training: Fitted) -> Iterator[str]:
         least, most, preparation = self.extent.low, self.extent.high, self.preparation
-        with np.errstate(over="ignore"):
-            margin = _FAR_RANGES * (high - low)
-            is_below, is_above = least < low - margin, most > high + margin
+        schema, low, high, centres = training.schema, training.low, training.high, training.centres
+        if not training.baseline or (ends := training.baseline.far_range) is None:
+            with np.errstate(over="ignore"):
+                ends = np.array([low - (high - low), high + (high - low)])
+        is_below, is_above = least < ends[0], most > ends[1]
+
+        def usual(j: int) -> str:
+            has_stray = low[j] < ends[0, j] or high[j] > ends[1, j]
+            return "but for one stray row" if has_stray else f"{low[j]:g} to {high[j]:g}"
+
         doubts = {
             j: f"reaches {least[j] if is_below[j] else most[j]:g}, far outside "
-            f"its training range ({low[j]:g} to {high[j]:g})"
+            f"its training range ({usual(j)})"
             for j in (is_below | is_above).nonzero()[0]
         }
         # Shrunken values stay inside the range, but the rows of any cluster surround its centre.

@@ -1,15 +1,14 @@
 """How a result came about: the call that gave it, and the course that the fit took."""
 
-import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from clusterkit.data.input import Input
 from clusterkit.data.random_stream import RandomStream
-from clusterkit.errors import ClusterkitWarning
+from clusterkit.errors import warnings_kept
 from clusterkit.events import Event, HearsEveryRun, Iteration, RunChosen, RunStarted
 from clusterkit.methods.base_model import Model
 from clusterkit.support.arrays import Floats
@@ -22,7 +21,6 @@ _EXTRAS = "silhouette", "stability", "nargout"
 class Course:
     centres: list[Floats] = field(default_factory=list)
     objectives: list[float] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
 
 
 class _Recorder(HearsEveryRun):
@@ -76,8 +74,6 @@ class Origin:
         is_fresh, recorder = self.position is None, _Recorder(objective)
         seed = self.seed if is_fresh else RandomStream.resumed(self.position)
         keywords = {name: value for name, value in self.keywords.items() if name not in _EXTRAS}
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", ClusterkitWarning)
+        with warnings_kept(hushed=True):
             self.fit(source, self.count, **keywords, seed=seed, display=recorder)
-        said = (str(w.message) for w in caught if isinstance(w.message, ClusterkitWarning))
-        return replace(recorder.course, warnings=list(dict.fromkeys(said)))
+        return recorder.course

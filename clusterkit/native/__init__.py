@@ -6,11 +6,10 @@ A module of kernels is known by its import path. It lists its entry points as `K
 
 import math
 import threading
-import warnings
 from collections.abc import Iterable
 from functools import cache
 
-from clusterkit.errors import ClusterkitWarning
+from clusterkit.errors import ClusterkitWarning, warn
 from clusterkit.events import Listener, Note, Progress, ignore
 from clusterkit.native import store
 from clusterkit.native.store import Kernels
@@ -120,4 +119,4 @@ def _give_up(reason: str) -> None:
     if is_news:
         cause = reason.strip().splitlines()[0].partition(". ")[0]
         message = f"the fast loops cannot be used ({cause}), so NumPy does the work, more slowly"
-        warnings.warn(message, ClusterkitWarning, stacklevel=2)
+        warn(ClusterkitWarning(message))

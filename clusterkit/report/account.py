@@ -32,7 +32,8 @@ def account_of(result: Result) -> Iterator[tuple[str, str]]:
     ending = "settled" if result.converged else "was stopped before it had settled"
     yield "Method", f"{result.title} (distance: {model.distance}). {result.principle}"
     iterations = count(result.iterations, "iteration")
-    yield "Run", f"{best}, with seed {result.seed}. It {ending} after {iterations}."
+    search = " A wider search followed, and the best result was kept." * result.is_searched
+    yield "Run", f"{best}, with seed {result.seed}. It {ending} after {iterations}.{search}"
     if source.notes:
         yield "Notes", "; ".join(source.notes)
 

@@ -61,9 +61,10 @@ class Console:
         return is_repeat
 
     def _warn(self, message: Warning | str, *_: Any, **__: Any) -> None:
-        if not self._is_repeat(str(message)):
-            self.warnings.append(str(message))
-            self.write(wrapped(f"Warning: {printable(str(message))}"))
+        text = message.text if isinstance(message, ClusterkitWarning) else str(message)
+        if not self._is_repeat(text):
+            self.warnings.append(text)
+            self.write(wrapped(f"Warning: {printable(text)}"))
 
     @contextmanager
     def active(self) -> Iterator[Console]:

@@ -8,6 +8,7 @@ from clusterkit.events import (
     RunChosen,
     RunEnded,
     RunStarted,
+    Searched,
 )
 from clusterkit.report.terminal import Write
 
@@ -37,6 +38,12 @@ class MatlabLines:
             self.run = event
         if isinstance(event, Note):
             self.write(event.text)
+        elif isinstance(event, Searched):
+            old, new = f"{event.before:g}", f"{event.after:g}"
+            gain = f"lowered the total from {old} to {new}"
+            self.write(
+                f"{event.name} {gain if float(new) < float(old) else 'found no lower total'}."
+            )
         elif isinstance(event, RunStarted | Iteration | RunEnded | RunChosen):
             (self._kmeans if self.run.method == "kmeans" else self._fcm)(event)
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from clusterkit.errors import ClusterkitWarning, OptionError
+from clusterkit.errors import ClusterkitWarning, OptionError, warn
 from clusterkit.io.destination import Destination
 from clusterkit.support.arrays import Floats
 
@@ -81,8 +81,10 @@ class Plot:
         if ax is None:
             from matplotlib import pyplot
 
+            # The first figure sets up a notebook's backend, which leaving a context would undo.
+            figure = pyplot.figure(figsize=self.size, layout="constrained")
             with rc_context(_style()):
-                return self.fill(pyplot.figure(figsize=self.size, layout="constrained"))
+                return self.fill(figure)
         given: list[Axes] = np.ravel(np.array(ax, object)).tolist()
         if not given or not all(isinstance(axes, Axes) for axes in given):
             raise OptionError("ax must be a Matplotlib Axes, or one for each panel")
@@ -126,4 +128,4 @@ class PlotFile:
             message = (
                 "no installed font has all the characters in the plot; .svg keeps them as text"
             )
-            warnings.warn(message, ClusterkitWarning, stacklevel=2)
+            warn(ClusterkitWarning(message))

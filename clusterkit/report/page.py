@@ -78,7 +78,7 @@ class PageFile:
         """A command knows its flags and its warnings. For a call they are worked out."""
         local(result.rows, "--report")
         if warnings is None:
-            warnings = result.origin.course(result.source, result.objective).warnings
+            warnings = result.warnings
         command = command_line(flags["typed"], result.seed) if flags else python_call(result)
         refuse_overwrites(
             [("the input", result.source.name)], [("the page", self._destination.path)]

@@ -21,7 +21,7 @@ def _set_up(axes: Any, view: View) -> None:
         if axis.drivers:
             getattr(axes, f"{letter}axis").label.set_fontsize("small")
         if axis.is_logged and not is_solid:
-            getattr(axes, f"set_{letter}scale")("asinh")
+            getattr(axes, f"set_{letter}scale")("asinh", linear_width=axis.log_scale)
             ticks = axis.round_values()
             getattr(axes, f"set_{letter}ticks")(ticks, [f"{tick:,.10g}" for tick in ticks])
             getattr(axes, f"set_{letter}ticks")([], minor=True)

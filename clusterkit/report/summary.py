@@ -75,7 +75,10 @@ def fit_report(result: Result, source: Input, given: Mapping[str, Any]) -> Conte
         filled = count(result.rows_with_gaps, "row")
         yield f"Filled gaps in {filled} with each column's {result.origin.filling}."
     yield from clusters_report(result)
-    if (ends := result.disagreement) and not (given.get("refine") or given.get("scheduler")):
+    if result.lower_total is not None:
+        way = "; --refine keeps any gain" * result.can_refine
+        yield f"A search found a total of {result.lower_total:g}, which is not clearly better{way}."
+    elif (ends := result.disagreement) and result.can_refine:
         totals = f"{ends[0]:g} to {ends[1]:g}"
         yield f"The replicates disagree ({totals}); --refine searches for a lower total."
     yield from judgement_report(result)

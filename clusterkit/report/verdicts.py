@@ -15,6 +15,7 @@ _WORDS = (0.85, "very stable"), (0.75, "stable"), (0.6, "doubtful"), (0.0, "unst
 
 def evaluation_report(evaluation: Evaluation) -> Content:
     yield _criteria(evaluation)
+    yield from _units(evaluation)
     best = evaluation.optimal_k
     if best is None:
         yield "No criterion is defined for this k; give a range such as 1:10."
@@ -30,8 +31,11 @@ def evaluation_report(evaluation: Evaluation) -> Content:
 def votes_report(result: Result) -> Content:
     if votes := result.votes:
         yield _criteria(votes)
+        yield from _units(votes)
         agreeing = [name for name, k in votes.choices.items() if k == result.model.k]
         yield f"Chose k = {result.model.k}, by {', '.join(agreeing) or 'default'}."
+        if votes.umpire and votes.dissent:
+            yield f"Clusters of one or two rows flatter the others, so {votes.umpire} decides."
         yield from _doubts(votes)
 
 
@@ -48,6 +52,11 @@ def _criteria(evaluation: Evaluation) -> Grid:
         )
     header = ["k", "total", *(f"{name}  " for name in evaluation.criteria)]
     return Grid(header, list(zip(*columns, strict=True)))
+
+
+def _units(evaluation: Evaluation) -> Content:
+    if "silhouette" in evaluation.criteria and evaluation.distance == "sqeuclidean":
+        yield "The silhouette is on squared distances, as in MATLAB."
 
 
 def _doubts(evaluation: Evaluation) -> Content:
@@ -90,8 +99,10 @@ def judgement_report(result: Result) -> Content:
 
 
 def _groups(grouping: Grouping) -> Content:
-    if grouping.found is None:
+    if grouping.found is None and grouping.has_few_rows:
         yield "There are too few rows to tell whether the data have groups."
+    elif grouping.found is None:
+        yield "The test for groups cannot tell whether these data have any."
     elif not grouping.found:
         yield "The data show no groups: any clusters are slices of one cloud."
     elif not grouping.needs_scaling:

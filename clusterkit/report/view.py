@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 
 from clusterkit.data.list_columns import in_embedding, list_of
+from clusterkit.data.preparation_steps import Log
 from clusterkit.data.rows.local import local
 from clusterkit.data.rows.spans import Rows, with_gaps
 from clusterkit.methods.base_result import Result
@@ -57,20 +58,24 @@ def frame_of(values: Floats) -> tuple[float, float]:
 class Axis:
     name: str
     drivers: str = ""  # of a component
-    is_logged: bool = False
+    log_scale: float = 0.0  # where a logarithmic axis bends into a line; 0 for a plain one
     low: float = 0.0
     high: float = 0.0
 
+    @property
+    def is_logged(self) -> bool:
+        return self.log_scale > 0
+
     def stretched(self, values: Floats) -> Floats:
         """In proportion to their places along the axis."""
-        return np.arcsinh(values) if self.is_logged else values
+        return np.arcsinh(values / self.log_scale) if self.is_logged else values
 
     def widened(self, share: float) -> Floats:
         """Its two ends, each moved out by this share of its length."""
         low, high = self.stretched(np.array([self.low, self.high]))
         rims = share * (high - low) * np.array([-1, 1])
         # A step along a logarithmic axis grows with the value.
-        steps = np.hypot(1, [self.low, self.high]) if self.is_logged else 1
+        steps = np.hypot(self.log_scale, [self.low, self.high]) if self.is_logged else 1
         return np.asarray([self.low, self.high] + rims * steps)
 
     def edges_passed(self, values: Floats) -> Floats:
@@ -80,7 +85,7 @@ class Axis:
 
     def round_values(self, is_whole: bool = False) -> Floats:
         if self.is_logged:
-            tens = 10.0 ** np.arange(19)
+            tens = 10.0 ** (np.arange(19) + math.ceil(math.log10(self.log_scale)))
             ticks = np.concatenate([-tens[::-1], [0], tens])
             if len(ticks := ticks[(ticks >= self.low) & (ticks <= self.high)]) > 1:
                 return ticks[:: 1 + len(ticks) // (_TICKS + 1)]
@@ -114,7 +119,8 @@ class View:
         if places == ["latitude", "longitude"] and not columns:
             self.columns.reverse()
             places.reverse()
-        self._result, logged = result, set(self.model.logged)
+        self._result, logs = result, self.model.preparation.step(Log)
+        scales = logs.log_scale * logs.log if logs else np.zeros(p)
         self._kept: slice | list[int] = slice(None)
         if self._rows.is_sparse:
             self._kept = self.columns or telling_columns(result, _SPARSE_COLUMNS)
@@ -122,7 +128,7 @@ class View:
         positions = spread(np.arange(self._rows.n), min(most, max(200, _CELLS // p)))
         self.is_sample = len(positions) < self._rows.n
         if self.columns:
-            self.axes = [Axis(printable(names[j]), "", names[j] in logged) for j in self.columns]
+            self.axes = [Axis(printable(names[j]), "", scales[j]) for j in self.columns]
         else:
             self._find_components(self._working(spread(positions, max(200, _SAMPLE_CELLS // p))))
         parts = cuts(len(positions), max(1, _READ_CELLS // p))

@@ -17,9 +17,9 @@ from clusterkit.support import limits
 from clusterkit.support.saved import Saved
 
 FORMAT = "clusterkit-model"
-VERSIONS = 1, 2
-# A reader of version 1 would pass over these keys, and so assign rows wrongly.
-VERSION_2_KEYS = ("levels", "log", "partial", "lab_white", "smooth")
+VERSIONS = 1, 2, 3
+# The version that brought each key, which an earlier reader would pass over and so assign wrongly.
+KEY_VERSIONS = {"levels": 2, "log": 2, "partial": 2, "lab_white": 2, "smooth": 2, "log_scale": 3}
 _MODELS: dict[str, type[Model]] = {kind.method: kind for kind in (KMeansModel, FcmModel)}
 
 
@@ -59,11 +59,10 @@ def write_model(model: Model, path: str | os.PathLike[str]) -> None:
     if model.smooth > 1:
         fields["smooth"] = model.smooth
     if model.baseline:
-        fields |= vars(model.baseline)
+        fields |= {key: value for key, value in vars(model.baseline).items() if value is not None}
     if model.schema.levels:
         fields["levels"] = model.schema.levels
-    if fields.keys() & VERSION_2_KEYS:
-        fields["version"] = 2
+    fields["version"] = max(KEY_VERSIONS.get(key, 1) for key in fields)
     lines = (
         f'  "{key}": {json.dumps(plain(value), ensure_ascii=False)}'
         for key, value in fields.items()
@@ -112,10 +111,10 @@ def _levels(saved: Saved, names: list[str]) -> dict[str, list[str]]:
     given = Saved(saved.get("levels") or {})
     levels = {column: [str(level) for level in given.listed(column)] for column in given}
     if levels:
-        from clusterkit.io.categories import expanded_names, in_order
+        from clusterkit.io.categories import are_distinct, expanded_names
 
         sources = table_columns(names, levels)
-        is_sound = all(len(in_order(own)) == len(own) <= limits.LEVELS for own in levels.values())
+        is_sound = all(are_distinct(own) and len(own) <= limits.LEVELS for own in levels.values())
         if (
             not (is_sound and levels.keys() <= set(sources))
             or expanded_names(sources, levels) != names

@@ -12,16 +12,17 @@ from clusterkit.api.estimators.protocol import Estimator
 from clusterkit.api.fitting import fcm, kmeans
 from clusterkit.data.input import as_matrix, is_from, local_rows
 from clusterkit.data.products import distance_table
+from clusterkit.data.rows.local import local
 from clusterkit.data.rows.spans import Rows
 from clusterkit.data.statistics import Extent
 from clusterkit.errors import DataError, OptionError, RowError
 from clusterkit.io.intake import as_input, is_frame
 from clusterkit.methods.base_model import Model
 from clusterkit.methods.base_result import Result
+from clusterkit.option_values import DistanceName, Exponent, Missing, NormName
 from clusterkit.options import Selection, is_auto
 from clusterkit.support.arrays import Floats, Ints
 from clusterkit.support.memory import Workspace
-from clusterkit.support.option_values import DistanceName, Exponent, Missing, NormName
 
 if TYPE_CHECKING:
     from clusterkit.methods.fcm.model import FcmModel
@@ -76,11 +77,15 @@ class _Clusterer(Estimator, ABC):
         self.labels_: Ints = result.labels
         self.cluster_centers_: Floats = result.model.centres
         self.inertia_, self.n_iter_ = result.objective, result.iterations
+        self._relabel(result)
         self.n_features_in_ = len(source.header) or source.rows.p
         vars(self).pop("feature_names_in_", None)
         if _has_names(X):
             self.feature_names_in_ = np.array(source.header, object)
         return self
+
+    def _relabel(self, result: Result) -> None:
+        """Make `labels_` what `predict` gives, if the fit may have left them otherwise."""
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Ints:
         return self.fit(X, y, sample_weight).labels_
@@ -100,10 +105,7 @@ class _Clusterer(Estimator, ABC):
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the objective on these rows, so that higher is better."""
-        costs = np.asarray(self._examined(X)[0].tabulate(self.model_.costs))
-        if sample_weight is not None:
-            costs *= local_rows(costs[:, None], sample_weight, 1, Workspace()).whole().weights
-        return -float(np.nansum(costs))
+        return -_total(self._examined(X)[0], self.model_, sample_weight)
 
     def _examined(self, X: Any) -> tuple[Rows, Extent]:
         self._require_fit()
@@ -152,6 +154,14 @@ class KMeans(_Clusterer):
         tags.input_tags.sparse = True
         return tags
 
+    def _relabel(self, result: Result) -> None:
+        """MATLAB's runs leave a tied row where it was, and one that is cut off leaves many."""
+        if self.sizes is None and not (self.init is None and result.converged):
+            rows = result.rows
+            self.labels_ = self.model_.labels(rows, result.extent) - 1
+            if not result.converged:
+                self.inertia_ = _total(rows, self.model_, local(rows).weights)
+
     def _distances(self, rows: Rows) -> Floats:
         table = self.model_.table(rows)
         return np.sqrt(table) if self.model_.distance == "sqeuclidean" else table
@@ -190,6 +200,13 @@ class FuzzyCMeans(_Clusterer):
 
         table: Floats = rows.tabulate(measure, len(centres))
         return table
+
+
+def _total(rows: Rows, model: Model, weights: Any) -> float:
+    costs = np.asarray(rows.tabulate(model.costs))
+    if weights is not None:
+        costs *= local_rows(costs[:, None], weights, 1, Workspace()).whole().weights
+    return float(np.nansum(costs))
 
 
 def _has_names(X: Any) -> bool:

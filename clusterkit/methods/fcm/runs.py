@@ -1,7 +1,6 @@
 """Single runs of FCM, from a start to an end whose centres may or may not coincide."""
 
 import math
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -12,7 +11,7 @@ from clusterkit.data import starts
 from clusterkit.data.dataset import Dataset
 from clusterkit.data.distances import SQEUCLIDEAN
 from clusterkit.data.products import distance_table
-from clusterkit.errors import OptionError
+from clusterkit.errors import ClusterkitWarning, OptionError, warn
 from clusterkit.events import RunEnded, RunStarted, ignore
 from clusterkit.methods.fcm import plus_start
 from clusterkit.methods.fcm.loop import Run, iterate, update
@@ -34,12 +33,12 @@ class FcmFit:
     run: Run
     replicates: list[Run]
     coincide: bool
-    warnings: list[Warning] = field(default_factory=list)
+    warnings: list[ClusterkitWarning] = field(default_factory=list)
 
     def warn(self) -> None:
         """Left to the caller, who may be trying several fits and keep only one."""
         for warning in self.warnings:
-            warnings.warn(warning, stacklevel=2)
+            warn(warning)
 
 
 def exponent_for(options: FcmOptions, n: int, p: int) -> float:

@@ -1,6 +1,5 @@
 """k-means from start to finish: replicates, the best of them, and the search for better."""
 
-import warnings
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
@@ -9,8 +8,8 @@ import numpy as np
 
 from clusterkit.data.dataset import Dataset
 from clusterkit.data.rows.spans import PerSpan
-from clusterkit.errors import ConvergenceWarning, FitError, RemedyWarning
-from clusterkit.events import Note, RunChosen, RunEnded, RunStarted, ignore
+from clusterkit.errors import ConvergenceWarning, FitError, RemedyWarning, warn
+from clusterkit.events import RunChosen, RunEnded, RunStarted, Searched, ignore
 from clusterkit.methods.kmeans import lloyd, repair
 from clusterkit.methods.kmeans.assignment import Assignment
 from clusterkit.methods.kmeans.drawn_starts import partition_kind, replicate_starts
@@ -22,6 +21,9 @@ from clusterkit.support.arrays import Floats, Ints
 
 if TYPE_CHECKING:
     from clusterkit.methods.kmeans.online import Mover
+
+
+LARGE_JOB = 5e9  # rows x k x columns
 
 
 @dataclass(frozen=True)
@@ -44,21 +46,29 @@ class KMeansFit:
     replicates: list[Replicate]
     # What was done to MATLAB's result. The caller warns, since it may be making many fits.
     remedy: str | None = None
+    lowest: float = np.inf  # of the totals that the search for a poor minimum met
+    is_searched: bool = False  # whether the wider search was made
 
     @property
     def total(self) -> float:
         return float(self.costs.sum())
 
 
-def fit(data: Dataset, k: int, options: KMeansOptions, plan: RunPlan) -> KMeansFit:
+def fit(
+    data: Dataset, k: int, options: KMeansOptions, plan: RunPlan, is_prepared: bool = False
+) -> KMeansFit:
+    """Rows that we prepared have no result in MATLAB to keep, so they get the best one found."""
     data.require_rows_for(k)
     fitter = _Fitter(data, k, options, plan)
     best = fitter.best_replicate()
     may_mend = plan.start is None and best.converged and bool(best.masses.all())
+    if may_mend and not options.sizes:
+        if is_prepared and data.rows.n * k * data.rows.p < LARGE_JOB:
+            best = fitter.searched(best)
+        elif not options.refine:
+            best = fitter.mended(best)
     if options.refine:
         best = fitter.refined(best, may_mend)
-    elif may_mend and not options.sizes:
-        best = fitter.mended(best)
     plan.listen(RunChosen(best.chosen, fitter.shown(best.total)))
     return best
 
@@ -147,31 +157,53 @@ class _Fitter:
             repair.untie(self.partition)
         if (costs := self.partition.costs()).sum() < before.total or must_untie:
             best = self._snapshot(costs, before.chosen, descent.converged)
-        old, new = self.shown(before.total), self.shown(best.total)
-        gain = f"Refining lowered the total from {old:g} to {new:g}."
-        listen(Note(gain if best.total < before.total else "Refining found no lower total."))
+        best.is_searched = before.is_searched
+        self._tell("Refining", before, best)
+        return best
+
+    def searched(self, before: KMeansFit) -> KMeansFit:
+        from clusterkit.methods.kmeans.evolution import improve
+
+        stream, listen = self.plan.stream.aside(), self.plan.listen
+        improve(self._back_at(before), before.masses, before.costs, stream, listen)
+        repair.untie(self.partition)
+        best = self._concluded(before)
+        best.is_searched = True
+        self._tell("A wider search", before, best)
         return best
 
     def mended(self, before: KMeansFit) -> KMeansFit:
-        partition = self.partition
-        if before.chosen < self.plan.replicates:
-            partition.start(before.centres)
-        if not (fault := repair.mend(partition, before.masses, before.costs, self.plan.listen)):
-            return before
+        listen = self.plan.listen
+        verdict = repair.mend(self._back_at(before), before.masses, before.costs, listen)
+        best = before
+        if verdict.fault:
+            best = self._concluded(before)
+            totals = f"total {self.shown(before.total):g}, now {self.shown(best.total):g}"
+            best.remedy = f"{verdict.fault} ({totals})"
+            self._tell("A search", before, best)
+        best.lowest = verdict.lowest
+        return best
+
+    def _back_at(self, best: KMeansFit) -> Partition:
+        if best.chosen < self.plan.replicates:
+            self.partition.start(best.centres)
+        return self.partition
+
+    def _concluded(self, before: KMeansFit) -> KMeansFit:
+        """Where a search has left the partition."""
         if self.options.online_phase:
             self.mover.descend(lloyd.Descent(), self.max_iter, ignore)
-            repair.untie(partition)
-        best = self._snapshot(partition.costs(), before.chosen, True)
-        best.remedy = (
-            f"{fault} (total {self.shown(before.total):g}, now {self.shown(best.total):g})"
-        )
-        return best
+            repair.untie(self.partition)
+        return self._snapshot(self.partition.costs(), before.chosen, True)
+
+    def _tell(self, search: str, before: KMeansFit, after: KMeansFit) -> None:
+        self.plan.listen(Searched(search, self.shown(before.total), self.shown(after.total)))
 
 
 def warn_of_remedy(remedy: str) -> None:
     message = f"MATLAB's start ended in {remedy}. --start plus keeps MATLAB's result."
-    warnings.warn(message, RemedyWarning, stacklevel=3)
+    warn(RemedyWarning(message))
 
 
 def _warn(message: str) -> None:
-    warnings.warn(message, ConvergenceWarning, stacklevel=2)
+    warn(ConvergenceWarning(message))

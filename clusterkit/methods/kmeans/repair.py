@@ -28,6 +28,7 @@ _PROMISE = 0.4
 # Small data affords swaps that promise nothing, and more of them once a gain shows it to be rugged.
 _LONG_SHOTS, _MORE_LONG_SHOTS = 4, 25
 _LONG_SHOT_ROWS, _LONG_SHOT_DIFFERENCES = 99_999, 30_000_000
+ROUNDING = 1e-12  # totals that differ by a smaller share are the same
 _POLISHED_CELLS = 1 << 16
 _MOST_TIE_ROUNDS = 100  # only rounding could make them go on
 
@@ -53,16 +54,21 @@ def margin(costs: Floats) -> float:
     return float(costs.mean() / 2)
 
 
-def mend(partition: Partition, masses: Floats, costs: Floats, listen: Listener) -> str | None:
+class Verdict(NamedTuple):
+    fault: str | None  # of the run, which was then mended
+    lowest: float  # of the totals met on the way
+
+
+def mend(partition: Partition, masses: Floats, costs: Floats, listen: Listener) -> Verdict:
     """Go on from the centres of a converged run with these masses and costs.
 
-    Returns its fault, and leaves the partition at a sound result; or None if it is to be kept.
+    If it has a fault, the partition is left at a sound result.
     """
     original = partition.centres
     partition.reassign()
     partition.untie()
     has_ties = (partition.masses != masses).any()
-    centres, found = search(partition, costs, listen)
+    centres, found, lowest = search(partition, costs, listen)
     # Beside a few large groups, a small one is worth less than the margin but more than is typical.
     # Twice the median. NumPy's own would import its masked arrays, a delay to every small run.
     middles = np.sort(found)[[(len(found) - 1) // 2, len(found) // 2]]
@@ -71,12 +77,12 @@ def mend(partition: Partition, masses: Floats, costs: Floats, listen: Listener) 
         settle(partition, centres)
         untie(partition)
         if partition.total() < costs.sum() - fall:
-            return "a poor minimum, which was mended"
+            return Verdict("a poor minimum, which was mended", lowest)
     if not has_ties:
-        return None
+        return Verdict(None, lowest)
     settle(partition, original)
     untie(partition)
-    return "ties that predict would break otherwise, so those rows were moved"
+    return Verdict("ties that predict would break otherwise, so those rows were moved", lowest)
 
 
 def untie(partition: Partition) -> None:
@@ -87,12 +93,14 @@ def untie(partition: Partition) -> None:
         descend(partition, SAFETY_ITERATIONS, "singleton", ignore)
 
 
-def search(partition: Partition, costs: Floats, listen: Listener) -> tuple[Floats, Floats]:
-    """The best centres found from a converged partition with these costs, and their costs.
+def search(partition: Partition, costs: Floats, listen: Listener) -> tuple[Floats, Floats, float]:
+    """The best centres found from a converged partition with these costs, and their costs. Also
+    the lowest total met, since a slight gain is not followed up.
 
     The partition is left at the last trial, if there was one.
     """
     centres, first, n = partition.centres, costs.sum(), partition.data.rows.n
+    lowest = float(first)
     affordable = min(_LONG_SHOT_ROWS // n, _LONG_SHOT_DIFFERENCES // (n * centres.size))
     for rounds in count(1):
         listen(Progress("Looking for merged groups", rounds, None))
@@ -101,17 +109,18 @@ def search(partition: Partition, costs: Floats, listen: Listener) -> tuple[Float
         for swaps in _trials(partition, costs, min(affordable, long_shots)):
             settle(partition, _swapped(centres, swaps), TRIAL_ITERATIONS)
             found = partition.costs()
-            if found.sum() < total + step / 2 and _polish(partition):
+            if found.sum() < total + step / 2 and polish(partition):
                 found = partition.costs()
+            lowest = min(lowest, float(found.sum()))
             if found.sum() < total - step / 50:
                 centres, costs = partition.centres, found
                 break
         else:
             break
-    return centres, costs
+    return centres, costs, lowest
 
 
-def _polish(partition: Partition) -> bool:
+def polish(partition: Partition) -> bool:
     """Move single rows by Hartigan's rule, where clusters are small enough for one row to shift
     them. No two moves of a pass share a cluster, so each gains what it promised."""
     rows, k = partition.data.rows, len(partition.masses)
@@ -224,8 +233,7 @@ def _samples(partition: Partition, rates: Floats) -> Iterator[tuple[int, Floats,
     if not rates.any():
         return
     rows = partition.data.rows
-    drawn = partition.members.per_block(_draw, partition.anchors, rates)
-    positions, labels, weights = map(np.concatenate, zip(*drawn, strict=True))
+    positions, labels, weights = drawn(partition, rates)
     order = labels.argsort(kind="stable")
     clusters, starts = np.unique(labels[order], return_index=True)
     edges = [*starts.tolist(), len(order)]
@@ -239,12 +247,19 @@ def _samples(partition: Partition, rates: Floats) -> Iterator[tuple[int, Floats,
             yield int(clusters[at]), X[own], weights[chosen[own]]
 
 
+def drawn(partition: Partition, rates: Floats) -> tuple[Ints, Ints, Floats]:
+    """The positions and labels of a sample, and the weight that each row stands for."""
+    parts = partition.members.per_block(_draw, partition.anchors, rates)
+    positions, labels, weights = map(np.concatenate, zip(*parts, strict=True))
+    return positions, labels, weights
+
+
 def _draw(members: Assignment, anchors: Floats, rates: Floats) -> list[tuple[Ints, Ints, Floats]]:
     """A row's chance is its weight times its cluster's first rate, plus its cost times the second.
 
     Its lot follows from its position alone, by steps of the golden ratio.
     """
-    span, drawn = members.span, []
+    span, parts = members.span, []
     for part in span.chunks(span.row_cells if rates[1].any() else 1):
         labels = members.labels[part]
         rate = rates[0].take(labels)
@@ -254,8 +269,8 @@ def _draw(members: Assignment, anchors: Floats, rates: Floats) -> list[tuple[Int
         lots = (np.arange(len(labels), dtype=np.uint32) + first % 2**32) * np.uint32(0x9E3779B9)
         chosen = np.flatnonzero(lots < chances * 2.0**32)
         weights = span.weighted(1 / np.minimum(chances[chosen], 1), chosen + part.start)
-        drawn.append((first + chosen, labels[chosen], weights))
-    return drawn
+        parts.append((first + chosen, labels[chosen], weights))
+    return parts
 
 
 def _along_longest(X: Floats | Sparse, shares: Floats, mean: Floats) -> Floats:

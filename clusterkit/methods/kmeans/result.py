@@ -10,6 +10,7 @@ from clusterkit.data.dataset import Dataset
 from clusterkit.data.distances import SQEUCLIDEAN, Geometry
 from clusterkit.data.input import Input
 from clusterkit.data.random_stream import RandomStream
+from clusterkit.data.rows.local import LocalRows
 from clusterkit.events import ignore
 from clusterkit.methods.base_result import Result
 from clusterkit.methods.kmeans.fit import KMeansFit, Replicate, fit
@@ -50,10 +51,23 @@ class KMeansResult(Result):
         if not self.is_weighted:
             self.sizes = fit.masses.astype(np.int64)
         self.cluster_figures = {"sumd": self.sumd}
-        totals = [run.total for run in fit.replicates if not math.isnan(run.total)]
-        # Under a thousandth changes no conclusion, and a remedy has a line of its own.
-        if max(totals) > min(totals) * 1.001 and self.total >= min(totals):
-            self.disagreement = min(totals), max(totals)
+        self.is_searched = fit.is_searched
+        self.can_refine = isinstance(data.rows, LocalRows) and not (
+            options.refine
+            or options.sizes
+            or data.rows.is_sparse
+            or model.preparation.distance.takes_gaps
+        )
+        lowest = float(data.preparation.distances_out(fit.lowest))
+        if float(f"{lowest:g}") < float(f"{self.total:g}"):
+            self.lower_total = lowest
+        totals = sorted(run.total for run in fit.replicates if not math.isnan(run.total))
+        # Many minima lie close together where the best was met once, and the next is near it.
+        is_rugged = len(totals) > 1 and totals[0] * (1 + 1e-9) < totals[1] < totals[0] * 1.05
+        # Under a thousandth changes no conclusion, and a search has a line of its own.
+        is_kept = self.total >= totals[0] and not fit.is_searched
+        if is_rugged and totals[-1] > totals[0] * 1.001 and is_kept:
+            self.disagreement = totals[0], totals[-1]
 
     def refitted(self, data: Dataset, stream: RandomStream) -> Ints:
         plan = RunPlan(None, max(REFIT_STARTS, len(self.replicates)), stream, ignore)

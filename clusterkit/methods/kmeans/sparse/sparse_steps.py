@@ -11,7 +11,6 @@ from clusterkit.data.preparation import Preparation
 from clusterkit.data.random_stream import RandomStream
 from clusterkit.data.rows.spans import Rows, Span, with_gaps
 from clusterkit.data.rows.sparse_rows import SparseRows, across
-from clusterkit.data.schema import Schema
 from clusterkit.data.sparse.marks import Marks, row_squares, slots_for, sparse_paired, sparse_table
 from clusterkit.data.sparse.sparse_dataset import (
     prepared_sparse,
@@ -22,7 +21,7 @@ from clusterkit.data.sparse.sparse_dataset import (
 from clusterkit.data.starts import Roulette, draw
 from clusterkit.data.statistics import Extent
 from clusterkit.events import Listener, Progress
-from clusterkit.methods.drift import Drift
+from clusterkit.methods.drift import Drift, Fitted
 from clusterkit.methods.kmeans.sparse.sparse_assignment import SparseAssignment, sparse_kernels
 from clusterkit.support.arrays import Floats, Sparse
 from clusterkit.support.memory import Workspace
@@ -74,9 +73,7 @@ class SparseDrift(Drift):
         drift = Drift.of(rows, found, preparation)
         return cls(preparation, rows.n, found, drift.gaps, empty)
 
-    def _of_columns(
-        self, schema: Schema, low: Floats, high: Floats, centres: Floats
-    ) -> Iterator[str]:
+    def _of_columns(self, training: Fitted) -> Iterator[str]:
         """A column's range says little where it is mostly zeros: any new word would be outside."""
         return iter(())
 

@@ -1,0 +1,64 @@
+"""Messages name the shell's flags. For a caller in Python they are turned into keywords."""
+
+import re
+import shlex
+
+from clusterkit.option_values import WORDS
+
+_SWITCHES = "standardize standardize-rows refine online-phase stability silhouette header"
+# What the library does by other means than a keyword of the same name.
+_OTHERWISE = {
+    "--no-header": "header=False",
+    "--emit profile": "profile()",
+    "--emit C": "result.C",
+    "--emit center": "result.center",
+    "--emit D": "the command's --emit D",
+    "--emit U": "the command's --emit U",
+    "--save-model": "result.model.save()",
+    "--save": "save()",
+    "--report": "report()",
+    "--plot-kind": "--kind",
+    "--plot-columns": "columns=",
+    "--plot": "a plot",
+    "--scheduler": "the command's --scheduler",
+}
+_VALUE = r"'[^']*'|[^\s;()]*[^\s;().,:]|[.,](?=\s|$)"
+# Text in double quotes is the user's own, and is matched only so that it stays as it is.
+_FLAG = re.compile(rf'"[^"]*"|(?<![\w-])(--[a-z]+(?:-[a-z]+)*|-[kc]\b)(?= ({_VALUE})|)')
+
+
+def with_keywords(message: str) -> str:
+    pieces, done = [], 0
+    for found in _FLAG.finditer(message):
+        if found[1] and found.start() >= done:
+            written, length = _keyword(found[1], found[2], message[found.end() :], message)
+            pieces += [message[done : found.start()], written]
+            done = found.end() + length
+    return "".join([*pieces, message[done:]])
+
+
+def _keyword(flag: str, value: str | None, rest: str, message: str) -> tuple[str, int]:
+    """What stands for the flag, and how much of the `rest` it stands for too."""
+    if written := _OTHERWISE.get(f"{flag} {value}"):
+        return written, 1 + len(value or "")
+    name, flag = flag.lstrip("-"), _OTHERWISE.get(flag, flag)
+    if not flag.startswith("-"):
+        return flag, 0
+    keyword = flag.lstrip("-").replace("-", "_")
+    if name in _SWITCHES.split():
+        return f"{keyword}=True", 0
+    words = "|".join(WORDS.get(name, ()))
+    if words and (listed := re.match(rf" ({words})\b((, | or )({words})\b)*", rest)):
+        return f"{keyword}=" + re.sub(rf"\b({words})\b", r'"\1"', listed[0][1:]), listed.end()
+    if value and re.fullmatch(r"-?\d+(\.\d+)?", value):
+        return f"{keyword}={value}", 1 + len(value)
+    if value and _is_value(value, message):
+        return f'{keyword}="{shlex.split(value)[0]}"', 1 + len(value)
+    return keyword + "=" * flag.startswith("--"), 0
+
+
+def _is_value(word: str, message: str) -> bool:
+    """A column's name is told from the sentence's next word by being quoted elsewhere in it."""
+    if word[0] == "'" == word[-1] or word in ("auto", ".", ","):
+        return True
+    return "'" not in word and any(f'"{name}"' in message for name in word.split(","))
