@@ -1,7 +1,9 @@
 """`segment`: k-means or FCM on the pixels of a picture."""
 
 import os
-from collections.abc import Callable, Mapping
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -10,7 +12,8 @@ from clusterkit import options
 from clusterkit.api.fitting import fcm, kmeans
 from clusterkit.api.refitting import starting_model
 from clusterkit.data.input import is_from
-from clusterkit.errors import OptionError
+from clusterkit.errors import DataWarning, OptionError
+from clusterkit.io.requests import ReadOptions
 from clusterkit.methods.base_model import Model
 from clusterkit.methods.base_result import Result
 from clusterkit.pictures.picture import Picture
@@ -20,7 +23,10 @@ from clusterkit.support.memory import Workspace
 from clusterkit.support.words import as_flag
 
 _METHODS: dict[str, Callable[..., Result]] = {"kmeans": kmeans, "fcm": fcm}
-_FOR_TABLES = "weights columns exclude categorical sizes silhouette stability nargout"
+_FOR_TABLES = (
+    "weights columns exclude categorical sizes silhouette stability nargout "
+    "header delimiter decimal encoding skip_rows sheet variable"
+)
 
 
 def segment(
@@ -31,6 +37,7 @@ def segment(
     smooth: int | None = None,
     color_space: Literal["rgb", "lab"] | None = None,
     channels: bool = True,
+    na: str | float | Sequence[str | float] | None = None,
     **keywords: Any,
 ) -> tuple[Ints, Floats]:
     """Each pixel's cluster, from 1 and in the picture's shape, and the clusters' colours.
@@ -40,27 +47,47 @@ def segment(
     ([[1, 1, 2], [1, 2, 2]], [[0.0], [9.0]])
 
     `image` is (rows, columns), (rows, columns, channels), a volume with `channels=False`, a
-    Pillow image or a path. A clear or NaN pixel gets 0. `smooth=3` takes medians over 3 by 3
-    pixels before the fit, and smooths the clusters after it. Other keywords are the method's.
+    Pillow image or a path. A pixel gets 0 if it is clear, masked or NaN, or has a value of `na`
+    in every band. `smooth=3` takes medians over 3 by 3 pixels before the fit, and smooths the
+    clusters after it. Other keywords are the method's.
     """
     name = options.choice(method, tuple(_METHODS), "method")
     fit = _METHODS[name]
-    if isinstance(image, str | os.PathLike):
-        from clusterkit.pictures.picture_files import read_picture
-
-        picture = read_picture(os.fspath(image))
-    elif is_from(image, "PIL"):
-        from clusterkit.pictures.picture_files import of_image
-
-        picture = of_image(image)
-    else:
-        picture = Picture.of_array(image, channels)
+    refuse_for_pictures(keywords)
+    if keywords.get("names") is not None:
+        raise OptionError("segment gives the clusters' numbers alone, so leave out names")
     keywords |= {"color_space": color_space}
     model = starting_model(keywords.get("start"), name, keywords | {"smooth": smooth})
+    picture = _as_picture(image, options.switch(channels, "channels"), keywords.get("threads"))
+    picture = settled(picture, ReadOptions(na=() if na is None else na).na, model)  # type: ignore[arg-type]
     labels, result = fit_picture(
         picture, lambda X, **own: fit(X, k, **own), model, smooth, keywords
     )
     return labels.astype(np.int64, order="C"), result.model.centres
+
+
+def _as_picture(image: Any, channels: bool, threads: int | None) -> Picture:
+    is_path = isinstance(image, str | os.PathLike)
+    if not (is_path or is_from(image, "PIL")):
+        return Picture.of_array(image, channels)
+    if not channels:
+        raise OptionError("channels=False is for arrays; a picture says itself what bands it has")
+    if is_path:
+        from clusterkit.pictures.picture_files import read_picture
+
+        return read_picture(os.fspath(image), options.thread_count(threads))
+    from clusterkit.pictures.pillow_formats import of_image
+
+    return of_image(image)
+
+
+def settled(picture: Picture, na: Sequence[str], model: Model | None) -> Picture:
+    """As it is to be clustered: without the pixels that `na` marks, and as any model takes it."""
+    picture = picture.without(na)
+    picture = matched(picture, model) if model else picture
+    for doubt in dict.fromkeys(picture.doubts):
+        warnings.warn(doubt, DataWarning, stacklevel=3)
+    return picture
 
 
 def fit_picture(
@@ -71,27 +98,33 @@ def fit_picture(
     keywords: dict[str, Any],
 ) -> tuple[Ints, Result]:
     """The labels, and the result for the distinct pixels. `model` is one to refit."""
-    if model:
-        picture, smooth = matched(picture, model), model.smooth
-    refuse_for_pictures(keywords, _FOR_TABLES)
-    size = options.smoothing(smooth)
+    size = model.smooth if model else options.smoothing(smooth)
     picture = smoothed(picture, size)
     workspace = Workspace(options.byte_size(keywords.get("max_memory")))
     source = picture.as_input(keywords.get("threads"), workspace)
+    if model:
+        source.schema = replace(source.schema, names=model.columns)
     result = fit(source, **keywords)
     result.weigh_sizes()
     result.model.smooth = size
     return pixel_labels(picture, source, result.IDX, result.model), result
 
 
-def label_picture(picture: Picture, model: Model, threads: int | None) -> Ints:
-    picture = smoothed(matched(picture, model), model.smooth)
-    source = picture.as_input(threads, Workspace())
-    numbers = model.labels(source.rows, model.examine(source.rows).extent)
+def label_picture(picture: Picture, model: Model, threads: int, workspace: Workspace) -> Ints:
+    picture = smoothed(picture, model.smooth)
+    source = picture.as_input(threads, workspace)
+    with source.naming_lines():
+        numbers = model.labels(source.rows, model.examine(source.rows).extent)
     return pixel_labels(picture, source, numbers, model)
 
 
-def refuse_for_pictures(given: Mapping[str, Any], names: str) -> None:
-    for name in names.split():
-        if given.get(name) is not None and given[name] is not False:
-            raise OptionError(f"{as_flag(name)} is for tables, not for pictures")
+def refuse_for_pictures(given: Mapping[str, Any], others: str = "") -> None:
+    for name in f"{_FOR_TABLES} {others}".split():
+        # A switch that is off asks for nothing, but --no-header does.
+        if given.get(name) is not None and (given[name] is not False or name == "header"):
+            flag = "--no-header" if given[name] is False else as_flag(name)
+            raise OptionError(f"{flag} is for tables, not for pictures")
+    if str(given.get("missing") or "skip").lower() != "skip":
+        raise OptionError(
+            f"--missing {given['missing']} is for tables; a pixel with a gap is always left out"
+        )

@@ -1,87 +1,118 @@
 """The course of `kmeans`, `fcm` and `predict` when the input is a picture."""
 
+import math
 import os
 import sys
 from collections.abc import Callable
 
-from clusterkit.api.segmenting import fit_picture, label_picture, refuse_for_pictures
+from clusterkit import options
+from clusterkit.api.segmenting import fit_picture, label_picture, refuse_for_pictures, settled
 from clusterkit.errors import OptionError
+from clusterkit.io.formats.sheets import check_sheet_size
 from clusterkit.jobs.job import Job
 from clusterkit.methods.base_model import Model
 from clusterkit.methods.base_result import Result
-from clusterkit.pictures.picture_files import SUFFIXES, PictureFile, read_picture
+from clusterkit.pictures.painting import Canvas
+from clusterkit.pictures.picture_files import SUFFIXES, PictureFile, read_picture, suffix_for
+from clusterkit.pictures.segmentation import cluster_colours
 from clusterkit.report.figures import PlotFile
-from clusterkit.report.segments import picture_report, segments_plot, segments_report
+from clusterkit.report.segments import Segments, picture_report
 from clusterkit.report.verdicts import votes_report
 from clusterkit.saving.outputs import write_output, write_table
 from clusterkit.support.arrays import Ints
+from clusterkit.support.words import as_flag
 
-_FOR_TABLES = (
-    "columns exclude weights categorical truth sizes silhouette stability save report plot_kind "
-    "plot_columns scheduler header delimiter decimal encoding skip_rows sheet variable"
-)
+_FOR_TABLES = "truth save report plot_kind plot_columns scheduler"
+_FOR_WRITTEN_TABLES = "output_format", "no_output_header"
 _SMALL_TABLES = "C", "sumd", "center", "obj_fcn"
 
 
 class PictureJob:
-    def __init__(self, job: Job, tables: tuple[str, ...]) -> None:
+    def __init__(self, job: Job, tables: tuple[str, ...], model: Model | None) -> None:
         """`tables` are the values of --emit that can be written as tables, `idx` aside."""
         refuse_for_pictures(job.flags, _FOR_TABLES)
         self.job, output = job, job.flags["output"]
         is_picture = os.path.splitext(output or "")[1].lower() in SUFFIXES
-        allowed = ("rows", "idx") if is_picture else ("rows", "idx", *tables)
-        if job.emit not in allowed:
-            where = "into a picture" if is_picture else "from a picture"
-            raise OptionError(f"--emit {job.emit} cannot be written {where}; try idx")
-        if job.emit == "rows" and output and not is_picture:
-            raise OptionError(f"to get a picture, give -o a {', '.join(SUFFIXES)} file")
-        if job.replaces_input:
-            raise OptionError(f"-o would overwrite INPUT ({output}); give another name")
+        self._check_emit(tables, is_picture)
         self.table = None if is_picture or job.emit == "rows" else job.destination()
-        self.picture = read_picture(job.source)
-        self.file = PictureFile(output, self.picture, job.emit == "idx") if is_picture else None
+        for name in () if self.table else _FOR_WRITTEN_TABLES:
+            if job.flags[name]:
+                raise OptionError(f"{as_flag(name)} is for writing a table; leave it out")
+        self.picture = settled(read_picture(job.source, job.threads), job.reading.na, model)
+        self.canvas = Canvas(self.picture, job.emit == "idx", _most_clusters(job, model))
+        self.file = PictureFile(output, self.canvas) if is_picture else None
+        if output and not (self.file or self.table):
+            raise OptionError(f"to get a picture, give -o a {suffix_for(self.canvas)} file")
+        if self.table and self.table.suffix == ".xlsx" and job.emit == "idx":
+            check_sheet_size(job.header + math.prod(self.picture.shape), 1)
         job.console.report(picture_report(self.picture))
 
-    def write(self, labels: Ints, model: Model) -> None:
-        job = self.job
+    def _check_emit(self, tables: tuple[str, ...], is_picture: bool) -> None:
+        job, output = self.job, self.job.flags["output"]
+        if job.emit not in ("rows", "idx", *tables):
+            problem = f"--emit {job.emit} cannot be written from a picture"
+            raise OptionError(f"{problem}; try --emit idx -o labels.tif")
+        if job.emit in tables and is_picture:
+            raise OptionError(f"--emit {job.emit} is a table; give -o a .csv file")
+        if job.replaces_input:
+            raise OptionError(f"-o would overwrite INPUT ({output}); give another name")
+
+    def segments(self, labels: Ints, model: Model) -> Segments:
+        """Reported at once."""
+        colours = cluster_colours(self.picture, labels, model)
+        segments = Segments(self.picture, labels, model, colours)
+        self.job.console.report(segments.report())
+        return segments
+
+    def write(self, segments: Segments) -> None:
+        job, labels, model = self.job, segments.labels, segments.model
         if self.file:
-            self.file.write(labels, model.centres)
-            if job.emit == "idx":
-                job.console.write(f"\nThe pixels hold 1 to {model.k}, so viewers show them dark.")
+            self.file.write(labels, segments.colours)
+            if job.emit == "idx" and model.k < 64:
+                self._remark(f"The pixels hold 1 to {model.k}, so viewers show them dark.")
         elif self.table and (self.table.path or not sys.stdout.isatty()):
             with self.table.open() as sink:
-                write_table({"cluster": labels.ravel(order="F")}, sink, job.header)
+                columns = model.with_names({"cluster": labels.ravel(order="F")})
+                write_table(columns, sink, job.header)
         else:
-            job.console.write(
-                "\nTo get the picture, add -o FILE.png; with --emit idx, its clusters."
-            )
+            name = f"FILE{suffix_for(self.canvas)}"
+            self._remark(f"To get the picture, add -o {name}; with --emit idx, its clusters.")
+
+    def _remark(self, text: str) -> None:
+        self.job.console.report(iter(["", text]))
+
+
+def _most_clusters(job: Job, model: Model | None) -> int:
+    """As far as is known before the fit."""
+    if model:
+        return model.k
+    return max(options.counts_to_try(job.flags.get("k", job.flags.get("c")), "-k"), default=1)
 
 
 def fit_on_picture(job: Job, fit: Callable[..., Result], model: Model | None) -> None:
     flags = job.flags
     plot = flags["plot"] and PlotFile(flags["plot"])
     with job.console.active():
-        run = PictureJob(job, _SMALL_TABLES)
+        run = PictureJob(job, _SMALL_TABLES, model)
         job.say_seed()
         keywords = job.keywords("names", "threads", "max_memory")
         labels, result = fit_picture(run.picture, fit, model, flags["smooth"], keywords)
         job.console.end_bar()
         job.console.report(votes_report(result))
-        job.console.report(segments_report(run.picture, labels, result.model))
+        segments = run.segments(labels, result.model)
         if flags["save_model"]:
             result.model.save(flags["save_model"])
         if plot:
-            plot.write(segments_plot(run.picture, labels, result.model, result.title))
+            plot.write(segments.plot(result.title))
         if run.table and job.emit != "idx":
             with run.table.open() as sink:
                 write_output(result, job.emit, sink, job.header)
         else:
-            run.write(labels, result.model)
+            run.write(segments)
 
 
 def predict_on_picture(job: Job, model: Model) -> None:
     with job.console.active():
-        run = PictureJob(job, ())
-        labels = label_picture(run.picture, model, job.threads)
-        job.console.report(segments_report(run.picture, labels, model))
-        run.write(labels, model)
+        run = PictureJob(job, (), model)
+        labels = label_picture(run.picture, model, job.threads, job.workspace)
+        run.write(run.segments(labels, model))

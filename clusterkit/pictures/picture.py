@@ -1,8 +1,10 @@
 """A picture or a volume, and its distinct pixels."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from functools import cached_property
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from decimal import Decimal, InvalidOperation
+from functools import cached_property, partial
 from itertools import product
 from typing import Any
 
@@ -10,23 +12,34 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from clusterkit.data.input import Input, local_rows
+from clusterkit.data.input import Input, as_matrix, local_rows
 from clusterkit.data.schema import Schema
-from clusterkit.errors import DataError
+from clusterkit.errors import DataError, OptionError
 from clusterkit.io import arrow
+from clusterkit.support import limits
 from clusterkit.support.arrays import Flags, Ints, cuts
 from clusterkit.support.memory import Workspace
+from clusterkit.support.words import count
 
-_DEPTHS = {np.dtype(np.uint8): "8-bit", np.dtype(np.uint16): "16-bit"}
-_CHANNELS = {1: ["grey"], 3: ["red", "green", "blue"]}
+GREY, RGB = ["grey"], ["red", "green", "blue"]
+_DEPTHS = {"uint8": "8-bit", "uint16": "16-bit", "int8": "signed 8-bit"}
 
 
 @dataclass
 class Picture:
-    values: NDArray[Any]  # (rows, columns, channels), or (rows, columns, pages, channels)
-    alpha: NDArray[Any] | None = None  # for each pixel; 0 is clear
+    values: NDArray[Any]  # (rows, columns, bands), or (rows, columns, pages, bands)
+    alpha: NDArray[Any] | None = None  # for each pixel, of the values' type; 0 is clear
     name: str = "the picture"
-    tags: dict[str, Any] = field(default_factory=dict)  # to pass on, by Pillow's names
+    is_rgb: bool = False  # whether the first three bands are red, green and blue
+    is_negative: bool = False  # whether 0 is shown as white
+    is_void: Flags | None = None  # the pixels that have no data, by a mask or a mark
+    marks: tuple[Any, ...] = ()  # the values that stand for no data
+    doubts: tuple[str, ...] = ()
+    # To pass on. The last two are in the terms of the format that they were read from.
+    dpi: tuple[float, float] | None = None
+    icc_profile: bytes | None = None
+    georeference: tuple[Any, ...] = ()
+    band_metadata: bytes | None = None
 
     @classmethod
     def of_array(cls, image: Any, channels: bool) -> Picture:
@@ -37,27 +50,67 @@ class Picture:
                 f"not {values.dtype} of shape {values.shape}"
             )
         values = values.view(np.uint8) if values.dtype == bool else values
-        return cls(values if channels and values.ndim == 3 else values[..., None])
+        values = values if channels and values.ndim == 3 else values[..., None]
+        mask = getattr(image, "mask", False) if isinstance(image, np.ndarray) else False
+        is_void = np.reshape(mask, values.shape).any(axis=-1) if np.any(mask) else None
+        return cls(values, is_rgb=values.shape[-1] == 3, is_void=is_void)
 
     @property
     def shape(self) -> tuple[int, ...]:
         return self.values.shape[:-1]
 
     @property
+    def bands(self) -> int:
+        return int(self.values.shape[-1])
+
+    @property
+    def depth(self) -> str:
+        return _DEPTHS.get(self.values.dtype.name, self.values.dtype.name)
+
+    @property
     def schema(self) -> Schema:
-        count = self.values.shape[-1]
-        names = _CHANNELS.get(count) or Schema.unnamed(count).names
-        return Schema(names, [_DEPTHS.get(self.values.dtype, "")] * count)
+        named = RGB if self.is_rgb else GREY if self.bands == 1 else []
+        units = [_DEPTHS.get(self.values.dtype.name, "")] * self.bands
+        return Schema(named + band_names(self.bands)[len(named) :], units)
 
     @cached_property
     def shown(self) -> Flags | None:
-        """The pixels that are neither clear nor missing; None if that is all of them."""
+        """The pixels that are neither clear nor without data; None if that is all of them."""
         shown = np.True_ if self.alpha is None else self.alpha > 0
+        if self.is_void is not None:
+            shown = shown & ~self.is_void
         if self.values.dtype.kind == "f":
-            shown = shown & ~np.isnan(self.values).any(axis=-1)
+            shown = shown & np.isfinite(self.values).all(axis=-1)
         if not shown.any():
-            raise DataError(f"every pixel of {self.name} is clear")
+            raise DataError(f"every pixel of {self.name} is clear or has no data")
         return None if shown.all() else np.asarray(shown)
+
+    def marked(self, marks: Sequence[Any]) -> Picture:
+        """Without the pixels that have one of `marks` in every band."""
+        if not marks:
+            return self
+        matches = np.zeros(self.values.shape, bool)
+        for mark in marks:
+            matches |= self.values == mark
+        is_void, doubts = np.asarray(matches.all(axis=-1)), self.doubts
+        # Zero, and any value of a byte, is as likely to be a measurement.
+        if self.bands > 1 and self.values.itemsize > 1 and all(marks):
+            partly = int(np.count_nonzero(matches.any(axis=-1) & ~is_void))
+            doubt = (
+                f"{self.name}: the mark for no data is in only some bands of "
+                f"{count(partly, 'pixel')}, where it is clustered as a value"
+            )
+            doubts += (doubt,) * bool(partly)
+        is_void = is_void if self.is_void is None else is_void | self.is_void
+        return replace(self, is_void=is_void, marks=(*self.marks, *marks), doubts=doubts)
+
+    def without(self, na: Sequence[str]) -> Picture:
+        """Likewise for marks as a user types them."""
+        marks = [as_sample(text, self.values.dtype) for text in na]
+        for text, mark in zip(na, marks, strict=True):
+            if mark is None:
+                raise OptionError(f"--na {text} is no value that {self.depth} pixels can have")
+        return self.marked(marks)
 
     def spread(self, per_pixel: NDArray[Any]) -> NDArray[Any]:
         """A value for each pixel that is shown, column by column, in the picture's shape."""
@@ -72,35 +125,112 @@ class Picture:
         axes = (*range(len(self.shape))[::-1], -1)
         pixels = self.values.transpose(axes)  # column by column, as MATLAB's reshape takes them
         distinct, repeats = _distinct(pixels if self.shown is None else pixels[self.shown.T])
-        counts = sum(np.bincount(repeats[part], None, len(distinct)) for part in _pieces(repeats))
-        rows = local_rows(distinct.astype(np.float64), counts, threads, workspace)
-        return Input(rows, self.schema, name=self.name, is_private=True, repeats=repeats)
+        counts = np.zeros(len(distinct))
+        np.add.at(counts, repeats, 1.0)
+        rows = local_rows(as_matrix(distinct, workspace), counts, threads, workspace)
+        source = Input(rows, self.schema, name=self.name, is_private=True, repeats=repeats)
+        return replace(source, locate=partial(self._place, repeats))
+
+    def _place(self, repeats: Ints, row: int, band: str | None) -> str:
+        """Of the first pixel that a distinct one stands for."""
+        at = np.unravel_index(self.spread(repeats == row).argmax(), self.shape)
+        names = "row", "column", "page"
+        place = ", ".join(f"{name} {i + 1}" for name, i in zip(names, at, strict=False))
+        return f"{self.name}, the pixel at {place}"
 
 
-def _pieces(values: NDArray[Any]) -> Iterator[slice]:
-    """NumPy widens indices to 64 bits, which must not be done to all the pixels at once."""
-    return cuts(len(values), 1 << 22)
+def stacked(pages: Sequence[Picture], name: str) -> Picture:
+    """One picture, or a volume of several, with the tags of the first."""
+    first = pages[0]
+    if len(pages) == 1:
+        return replace(first, name=name)
+    if len({(page.values.shape, page.values.dtype, page.is_negative) for page in pages}) > 1:
+        raise DataError(f"the pages of {name} differ in size or in kind, so they make no volume")
+
+    def stack(planes: list[Any], usual: Any) -> Any:
+        if all(plane is None for plane in planes):
+            return None
+        whole = np.full(first.shape, usual)
+        return np.stack([whole if plane is None else plane for plane in planes], axis=2)
+
+    kind = first.values.dtype
+    return replace(
+        first,
+        name=name,
+        values=np.stack([page.values for page in pages], axis=2),
+        alpha=stack([page.alpha for page in pages], kind.type(full_scale(kind))),
+        is_void=stack([page.is_void for page in pages], False),
+        doubts=tuple(dict.fromkeys(doubt for page in pages for doubt in page.doubts)),
+    )
+
+
+def band_names(bands: int) -> list[str]:
+    return [f"band{number}" for number in range(1, bands + 1)]
+
+
+def check_size(pixels: int, bands: int) -> None:
+    """For a reader to call with what the header says, before it decodes."""
+    limits.enforce(pixels, limits.PIXELS, "pixels")
+    limits.enforce(bands, limits.COLUMNS, "bands")
+    limits.enforce(pixels * bands, limits.MATRIX_CELLS, "samples (pixels times bands)")
+
+
+def as_sample(text: str, kind: np.dtype[Any]) -> Any:
+    """The number as a sample of this type, or None if there is none such."""
+    try:
+        number = Decimal(text)  # a double would round the ends of 64-bit integers
+        rough = float(number)
+    except InvalidOperation, ValueError:
+        return None
+    if kind.kind == "f":
+        with np.errstate(over="ignore"):
+            sample = kind.type(rough)
+        return None if np.isinf(sample) and math.isfinite(rough) else sample
+    fits = math.isfinite(rough) and np.iinfo(kind).min <= number <= np.iinfo(kind).max
+    return kind.type(int(number)) if fits and number == int(number) else None
+
+
+def full_scale(kind: np.dtype[Any]) -> float:
+    """The value of white, and of an opaque alpha."""
+    return 1.0 if kind.kind == "f" else int(np.iinfo(kind).max)
 
 
 def looked_up(table: NDArray[Any], places: Ints) -> NDArray[Any]:
     found = np.empty(len(places), table.dtype)
-    for part in _pieces(places):
+    # NumPy widens indices to 64 bits, which must not be done to all the pixels at once.
+    for part in cuts(len(places), 1 << 22):
         table.take(places[part], out=found[part], mode="clip")
     return found
 
 
 def _distinct(pixels: NDArray[Any]) -> tuple[NDArray[Any], Ints]:
+    """The distinct pixels in order of appearance, and each pixel's place among them."""
+    bands, size = pixels.shape[-1], pixels.dtype.itemsize
+    keys = _as_words(pixels) if bands * size <= 8 else _as_bytes(pixels)
+    coded = arrow.call("dictionary_encode", keys)
+    width = (keys.buffers()[-1].size // len(keys)) // size
+    cells = np.frombuffer(
+        coded.dictionary.buffers()[-1], pixels.dtype, len(coded.dictionary) * width
+    )
+    return cells.reshape(-1, width)[:, :bands], arrow.to_numpy(coded.indices)
+
+
+def _as_words(pixels: NDArray[Any]) -> arrow.Array:
     """Arrow's hash table is several times as quick on whole words, so short pixels are padded."""
-    count, size = pixels.shape[-1], pixels.dtype.itemsize
-    width = count * size if count * size > 8 else 1 << (count * size - 1).bit_length()
+    bands, size = pixels.shape[-1], pixels.dtype.itemsize
+    width = 1 << (bands * size - 1).bit_length()
     padded = np.zeros((*pixels.shape[:-1], width // size), pixels.dtype)
     # The pixels come transposed, so a few rows at a time keep the copy within the cache.
     strips = cuts(pixels.shape[-2], 128 if pixels.ndim > 2 else 1 << 16)
-    for strip, channel in product(strips, range(count)):
-        padded[..., strip, channel] = pixels[..., strip, channel]
-    kind = pa.binary(width) if width > 8 else pa.from_numpy_dtype(np.dtype(f"u{width}"))
-    keys = pa.Array.from_buffers(kind, padded.nbytes // width, [None, pa.py_buffer(padded)])
-    coded = arrow.call("dictionary_encode", keys)
-    cells = len(coded.dictionary) * width // size
-    distinct = np.frombuffer(coded.dictionary.buffers()[1], pixels.dtype, cells)
-    return distinct.reshape(-1, width // size)[:, :count], arrow.to_numpy(coded.indices)
+    for strip, band in product(strips, range(bands)):
+        padded[..., strip, band] = pixels[..., strip, band]
+    kind = pa.from_numpy_dtype(np.dtype(f"u{width}"))
+    return pa.Array.from_buffers(kind, padded.nbytes // width, [None, pa.py_buffer(padded)])
+
+
+def _as_bytes(pixels: NDArray[Any]) -> arrow.Array:
+    """With 64-bit offsets, without which Arrow's hash table ends at 2 GB."""
+    packed = np.ascontiguousarray(pixels)
+    offsets = np.arange(0, packed.nbytes + 1, packed.shape[-1] * packed.itemsize, dtype=np.int64)
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(packed)]
+    return pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers)

@@ -7,10 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clusterkit.data.input import Input
+from clusterkit.data.preparation_steps import StandardizeRows
+from clusterkit.data.schema import Schema
 from clusterkit.errors import DataError
 from clusterkit.methods.base_model import Model
-from clusterkit.pictures.picture import Picture, looked_up
-from clusterkit.support.arrays import Ints, chunks
+from clusterkit.pictures.picture import GREY, RGB, Picture, band_names, looked_up
+from clusterkit.support.arrays import Floats, Ints, chunks
 from clusterkit.support.words import listing
 
 
@@ -22,7 +24,9 @@ def smoothed(picture: Picture, size: int) -> Picture:
     from scipy import ndimage
 
     values, shown = _extended(picture.values, picture), picture.shown
+    values = values.astype(np.float32) if values.dtype == np.float16 else values  # for SciPy
     medians = ndimage.median_filter(values, size, axes=(0, 1))
+    medians = medians.astype(picture.values.dtype, copy=False)
     if shown is not None:
         medians[~shown] = picture.values[~shown]
     return replace(picture, values=medians)
@@ -60,13 +64,51 @@ def pixel_counts(labels: Ints, k: int) -> Ints:
     return np.asarray(sum(counts))
 
 
+def cluster_colours(picture: Picture, labels: Ints, model: Model) -> Floats:
+    """The centres or, where those are directions or z-scores, the mean of each cluster's pixels."""
+    preparation = model.preparation
+    if preparation.distance.power and not preparation.step(StandardizeRows):
+        return model.centres
+    sums = np.zeros((model.k + 1, picture.bands))
+    for part in chunks(len(labels), picture.values[0].size):
+        has_cluster = labels[part] > 0
+        np.add.at(sums, labels[part][has_cluster], picture.values[part][has_cluster].astype(float))
+    return sums[1:] / np.maximum(pixel_counts(labels, model.k)[1:, None], 1)
+
+
 def matched(picture: Picture, model: Model) -> Picture:
-    """A new picture with the channels of the one that the model was fitted on."""
-    if model.columns == ["red", "green", "blue"] and picture.schema.names == ["grey"]:
-        picture = replace(picture, values=picture.values.repeat(3, axis=-1))
-    if picture.schema.names != model.columns:
-        ours, theirs = listing(picture.schema.names), listing(model.columns)
+    """With the bands and the depth of the picture that the model was fitted on."""
+    wanted = model.columns
+    if picture.is_rgb and picture.depth == "16-bit" and model.schema.units == ["8-bit"] * 3:
+        picture = _in_bytes(picture)
+    values, doubts = picture.values, picture.doubts
+    if wanted == RGB and picture.bands == 1:
+        values = values.repeat(3, axis=-1)
+    elif picture.bands > len(wanted) and wanted == (RGB if picture.is_rgb else GREY):
+        values = values[..., : len(wanted)]
+        taken = f"only the first {len(wanted)} of the {picture.bands} bands of {picture.name}"
+        doubts += (f"the model takes {listing(wanted)}, so it sees {taken}",)
+    elif not _are_bands(wanted) or len(wanted) != picture.bands:
+        ours, theirs = listing(picture.schema.names), listing(wanted)
         raise DataError(f"{picture.name} has {ours}, but the model takes {theirs}")
-    for difference in model.schema.differences(picture.schema):
+    if values is not picture.values:
+        picture = replace(picture, values=values, is_rgb=wanted == RGB, doubts=doubts)
+        picture = replace(picture, icc_profile=None, band_metadata=None)
+    for difference in model.schema.differences(Schema(wanted, picture.schema.units)):
         raise DataError(f"{picture.name}: {difference}")
     return picture
+
+
+def _in_bytes(picture: Picture) -> Picture:
+    """16-bit colour as a screen shows it."""
+    values, alpha = (picture.values >> 8).astype(np.uint8), picture.alpha
+    alpha = None if alpha is None else (alpha >> 8).astype(np.uint8)
+    doubt = f"the model is of 8-bit colour, so it sees only the upper 8 bits of {picture.name}"
+    doubts = (*picture.doubts, doubt)
+    return replace(picture, values=values, alpha=alpha, marks=(), band_metadata=None, doubts=doubts)
+
+
+def _are_bands(columns: list[str]) -> bool:
+    """Whether a model's columns are known by their places, as a table's named columns are not."""
+    bands = band_names(len(columns))
+    return columns in (GREY, bands, RGB + bands[3:], Schema.unnamed(len(columns)).names)
