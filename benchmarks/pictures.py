@@ -1,4 +1,4 @@
-"""Pictures against fuzzy-c-means, a Pillow and scikit-learn script, and libimagequant."""
+"""Pictures against fuzzy-c-means, a scikit-learn script and libimagequant; and their growth."""
 
 import sys
 import tempfile
@@ -8,6 +8,7 @@ from pathlib import Path
 import fcmeans
 import imagequant
 import numpy as np
+import tifffile
 from PIL import Image
 from sklearn.datasets import load_sample_image
 
@@ -79,8 +80,30 @@ def palette() -> None:
         row(name, ours, times(peer / ours), own / squared_error(image, theirs.convert("RGB")))
 
 
+def raster(path: Path, pixels: int, bands: int) -> None:
+    """Five kinds of ground under noise, in 16 bits, with a margin that has no data."""
+    draws = np.random.default_rng(0)
+    kinds = draws.integers(1000, 9000, (5, bands), np.uint16)
+    values = kinds[draws.integers(0, 5, (pixels // 500, 500))]
+    values += draws.integers(0, 200, values.shape, np.uint16)
+    values[:, :25] = 0
+    layout = {"photometric": "minisblack", "planarconfig": "contig", "compression": "deflate"}
+    tifffile.imwrite(path, values, extratags=[(42113, "s", 0, "0")], **layout)
+
+
+def growth(folder: Path) -> None:
+    heading("A TIFF in and out, k = 5, whole process", "Pixels", "Bands", "Seconds", "MB")
+    source, output = folder / "in.tif", folder / "out.tif"
+    for pixels, bands in (500_000, 10), (5_000_000, 10), (500_000, 100):
+        raster(source, pixels, bands)
+        command = CLUSTERKIT, "kmeans", source, "-k", 5, "-o", output
+        seconds, peak = min(watched(*command), watched(*command))
+        row(f"{pixels:,}", bands, seconds, round(peak))
+
+
 def run() -> None:
     grey_fcm()
     with tempfile.TemporaryDirectory() as name:
         poster(Path(name))
+        growth(Path(name))
     palette()

@@ -104,7 +104,8 @@ def fit_picture(
     source = picture.as_input(keywords.get("threads"), workspace)
     if model:
         source.schema = replace(source.schema, names=model.columns)
-    result = fit(source, **keywords)
+    with picture.naming_pixels(source):
+        result = fit(source, **keywords)
     result.weigh_sizes()
     result.model.smooth = size
     return pixel_labels(picture, source, result.IDX, result.model), result
@@ -113,7 +114,7 @@ def fit_picture(
 def label_picture(picture: Picture, model: Model, threads: int, workspace: Workspace) -> Ints:
     picture = smoothed(picture, model.smooth)
     source = picture.as_input(threads, workspace)
-    with source.naming_lines():
+    with picture.naming_pixels(source):
         numbers = model.labels(source.rows, model.examine(source.rows).extent)
     return pixel_labels(picture, source, numbers, model)
 

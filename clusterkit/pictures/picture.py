@@ -1,10 +1,11 @@
 """A picture or a volume, and its distinct pixels."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from decimal import Decimal, InvalidOperation
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import product
 from typing import Any
 
@@ -14,7 +15,7 @@ from numpy.typing import NDArray
 
 from clusterkit.data.input import Input, as_matrix, local_rows
 from clusterkit.data.schema import Schema
-from clusterkit.errors import DataError, OptionError
+from clusterkit.errors import DataError, OptionError, RowError
 from clusterkit.io import arrow
 from clusterkit.support import limits
 from clusterkit.support.arrays import Flags, Ints, cuts
@@ -92,6 +93,9 @@ class Picture:
         matches = np.zeros(self.values.shape, bool)
         for mark in marks:
             matches |= self.values == mark
+            # The extreme float is a common mark, and is seldom written with all its digits.
+            if mark.dtype.kind == "f" and abs(mark) > 0.999 * (most := np.finfo(mark.dtype).max):
+                matches |= self.values == np.copysign(most, mark)
         is_void, doubts = np.asarray(matches.all(axis=-1)), self.doubts
         # Zero, and any value of a byte, is as likely to be a measurement.
         if self.bands > 1 and self.values.itemsize > 1 and all(marks):
@@ -128,15 +132,21 @@ class Picture:
         counts = np.zeros(len(distinct))
         np.add.at(counts, repeats, 1.0)
         rows = local_rows(as_matrix(distinct, workspace), counts, threads, workspace)
-        source = Input(rows, self.schema, name=self.name, is_private=True, repeats=repeats)
-        return replace(source, locate=partial(self._place, repeats))
+        return Input(rows, self.schema, name=self.name, is_private=True, repeats=repeats)
 
-    def _place(self, repeats: Ints, row: int, band: str | None) -> str:
-        """Of the first pixel that a distinct one stands for."""
-        at = np.unravel_index(self.spread(repeats == row).argmax(), self.shape)
-        names = "row", "column", "page"
-        place = ", ".join(f"{name} {i + 1}" for name, i in zip(names, at, strict=False))
-        return f"{self.name}, the pixel at {place}"
+    @contextmanager
+    def naming_pixels(self, source: Input) -> Iterator[None]:
+        """A faulty row of `source` inside the block is reported by a pixel that it stands for."""
+        try:
+            yield
+        except RowError as error:
+            is_faulty = self.spread(np.asarray(source.repeats == error.row))
+            at = np.unravel_index(is_faulty.argmax(), self.shape)
+            names = "row", "column", "page"
+            place = ", ".join(f"{name} {i + 1}" for name, i in zip(names, at, strict=False))
+            problem, removal, _ = error.problem.partition("; remove")
+            advice = "; --na 0 leaves it out" if removal and not self.values[at].any() else ""
+            raise DataError(f"{self.name}, the pixel at {place}: {problem}{advice}") from None
 
 
 def stacked(pages: Sequence[Picture], name: str) -> Picture:

@@ -132,6 +132,8 @@ def _read(holder: Any, page: TiffPage, name: str, threads: int) -> Picture:
     mark = None if text is None else as_sample(str(text).replace(",", "."), kind)
     # A tile that was never written has no data.
     stored = holder.asarray(maxworkers=threads, fillvalue=0 if mark is None else mark)
+    if holder is page and page.compression == COMPRESSION.LERC and kind.kind == "f":
+        _restore_lerc_gaps(stored.reshape(page.shaped, copy=False), page)
     values = _arranged(stored, holder.axes)
     if values.dtype.kind in "bc":  # a complex sample is two bands, its real and imaginary parts
         values = values.astype(kind) if values.dtype == bool else values.view(kind)
@@ -140,6 +142,20 @@ def _read(holder: Any, page: TiffPage, name: str, threads: int) -> Picture:
     if picture.bands != page.samplesperpixel:  # a page's tags speak of its own samples alone
         return picture.marked(marks)
     return _as_seen(_with_alpha(picture, page).marked(marks), page)
+
+
+def _restore_lerc_gaps(stored: NDArray[Any], page: TiffPage) -> None:
+    """LERC keeps NaN in a mask beside each tile, which tifffile drops, leaving zeros."""
+    from imagecodecs import lerc_decode
+
+    segments: Any = page.parent.filehandle.read_segments(page.dataoffsets, page.databytecounts)
+    for data, number in segments:
+        if data and (is_valid := lerc_decode(data, masks=True)[1]) is not None:
+            plane, depth, top, left, _ = page.decode(None, number)[1]
+            rows, columns = is_valid.shape[-2:]
+            tile = stored[plane, depth, top : top + rows, left : left + columns]
+            is_gap = ~np.moveaxis(is_valid.reshape(-1, rows, columns), 0, -1)
+            np.copyto(tile, np.nan, where=is_gap[: tile.shape[0], : tile.shape[1]])
 
 
 def _arranged(stored: NDArray[Any], axes: str) -> NDArray[Any]:
@@ -202,7 +218,8 @@ def _as_seen(picture: Picture, page: TiffPage) -> Picture:
     kind, bits = values.dtype, page.bitspersample
     seen = replace(picture, marks=(), band_metadata=None)  # those are of the stored samples
     if meaning == PHOTOMETRIC.PALETTE and page.colormap is not None:
-        colours = (page.colormap.T >> 8).astype(np.uint8)
+        shift = 8 if page.colormap.max() > 255 else 0  # some writers store bytes there
+        colours = (page.colormap.T >> shift).astype(np.uint8)
         if alpha is not None:
             alpha = (alpha * (255 / (2**bits - 1))).round().astype(np.uint8)
         return replace(seen, values=colours[values[..., 0]], alpha=alpha, is_rgb=True)

@@ -189,3 +189,36 @@ def test_too_many_pixels_are_refused(cli, monkeypatch):
     monkeypatch.setattr(limits, "PIXELS", 100)
     Image.fromarray(PHOTO).save("a.png")
     assert "100" in cli("kmeans", "a.png", "-k", 3).stderr.splitlines()[0]
+
+
+@pytest.mark.parametrize("suffix", ["webp", "bmp", "gif"])
+def test_other_formats_are_read(cli, suffix):
+    flat = COLOURS.astype(np.uint8)[BANDS]
+    Image.fromarray(flat).save(f"a.{suffix}", lossless=True)
+    assert cli("kmeans", f"a.{suffix}", "-k", 3, "-o", "b.png", "-q").stderr == ""
+    assert (read("b.png") == flat).all()
+
+
+def test_an_animation_gives_its_first_frame_and_a_warning(cli):
+    Image.fromarray(GREY).save("a.gif", save_all=True, append_images=[Image.fromarray(~GREY)])
+    assert "animation" in cli("kmeans", "a.gif", "-k", 3, "-o", "b.png").stderr
+    assert np.abs(np.atleast_3d(read("b.png"))[0, 0].astype(int) - 40).max() <= 1
+
+
+def test_a_table_that_opens_with_bm_is_no_bitmap(cli):
+    Path("a.csv").write_text("BMI,weight,height\n20,60,170\n30,90,171\n31,95,175\n")
+    assert cli("kmeans", "a.csv", "-k", 2).stdout.startswith("BMI,weight,height,cluster")
+
+
+@pytest.mark.parametrize("flags", ["--distance cosine", "--standardize-rows"])
+def test_centres_that_are_no_colours_are_painted_as_means(cli, flags):
+    Image.fromarray(PHOTO).save("a.png")
+    cli("kmeans", "a.png", "-k", 3, *flags.split(), "-o", "b.png")
+    assert np.abs(read("b.png") - COLOURS[BANDS]).max() <= 1
+
+
+@pytest.mark.parametrize("kind", [np.uint8, np.uint16])
+def test_pixels_with_no_data_are_clear_in_a_png(cli, kind):
+    Image.fromarray(np.array([0, 100, 200], kind)[BANDS]).save("a.png")
+    cli("kmeans", "a.png", "-k", 2, "--na", 100, "-o", "b.png")
+    assert ((ck.segment("b.png", 2)[0] == 0) == (BANDS == 1)).all()
