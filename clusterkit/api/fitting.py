@@ -18,6 +18,7 @@ from clusterkit.methods.kmeans.fit import warn_of_remedy
 from clusterkit.methods.kmeans.result import KMeansResult
 from clusterkit.methods.run_plan import RunPlan
 from clusterkit.option_sets import FcmOptions, KMeansOptions, check_judging, whole_work
+from clusterkit.options import Selection
 from clusterkit.support.arrays import Floats, Ints
 from clusterkit.support.threads import one_blas_thread
 
@@ -61,6 +62,7 @@ def kmeans(
     names: str | Sequence[str] | None = None,
     sizes: str | Sequence[int] | None = None,
     stability: bool = False,
+    show: Selection | None = None,
     nargout: int | None = None,
     **shared: Unpack[FitKeywords],
 ) -> Any:
@@ -78,7 +80,7 @@ def kmeans(
     with centres, k may be left out. With no `start` it is "plus", and a poor minimum is then
     mended, with a `RemedyWarning`. The other keywords are the command's flags: `weights`,
     `columns`, `exclude`, `standardize`, `standardize_rows`, `missing`, `categorical`, `log`,
-    `threads`, `max_memory`,
+    `show`, `hide`, `threads`, `max_memory`,
     `display` ("final", "iter" or "steps") and `seed` (N, a stream, or a NumPy generator).
     `nargout=2` gives just `(IDX, C)`, and `nargout=1` IDX itself.
     """
@@ -105,7 +107,7 @@ def kmeans(
     stability = checks.switch(stability, "stability")
     check_judging(is_on_dask(X), stability, counts, options)
     with warnings_kept() as given:
-        source = call.input(X)
+        source = call.input(X, show=show)
         if source.rows.is_sparse:
             checks.refuse_on_sparse(whole_work(stability, counts, options))
         start = call.start(start, checks.KMEANS_STARTS, source)
@@ -188,6 +190,7 @@ def fcm(
     cluster_volume: float = FcmOptions.cluster_volume,
     min_membership: float = FcmOptions.min_membership,
     stability: bool = False,
+    show: Selection | None = None,
     nargout: int | None = None,
     names: str | Sequence[str] | None = None,
     **shared: Unpack[FitKeywords],
@@ -229,7 +232,7 @@ def fcm(
     stability = checks.switch(stability, "stability")
     check_judging(is_on_dask(X), stability)
     with warnings_kept() as given:
-        source = call.input(X)
+        source = call.input(X, show=show)
         check_norm(options.distance, source)
         start = call.start(start, checks.FCM_STARTS, source)
         if len(counts) > 1:
@@ -258,6 +261,13 @@ def fcm(
         result.validity, result.origin = validity, origin.started_at(start)
         if stability:
             result.find_stability(data, call.listen)
+        if options.min_membership and not is_on_dask(X) and not result.sizes.any():
+            least = f"--min-membership {options.min_membership:g}"
+            warn(
+                DataWarning(
+                    f"no row reaches {least}, so none has a cluster; lower it, or --exponent"
+                )
+            )
         result.finish(names)
         _warn_if_unprintable(result.objective)
     result.warnings = given

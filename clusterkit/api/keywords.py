@@ -13,7 +13,7 @@ from clusterkit.data.input import Input
 from clusterkit.data.random_stream import Seed
 from clusterkit.errors import DataWarning, OptionError, warn
 from clusterkit.events import Listener, ignore
-from clusterkit.io.intake import as_input
+from clusterkit.io.intake import as_input, with_choices
 from clusterkit.io.requests import ReadKeywords
 from clusterkit.io.start_centres import parse_start
 from clusterkit.methods.base_model import Model
@@ -42,6 +42,7 @@ class DataKeywords(ReadKeywords, total=False):
     weights: Any
     columns: Selection | None
     exclude: Selection | None
+    hide: Selection | None
     standardize: bool
     standardize_rows: bool
     missing: Missing
@@ -61,6 +62,7 @@ class _MethodKeywords(FitKeywords, total=False):
     replicates: int | None
     max_iter: int | None
     stability: bool
+    show: Selection | None
     names: str | Sequence[str] | None
 
 
@@ -118,12 +120,14 @@ class Call:
         }
         return Origin(fit, count, given, self.stream.seed, self.stream.bookmark(), paths)
 
-    def input(self, X: Any, truth: Any = None) -> Input:
+    def input(self, X: Any, truth: Any = None, show: Selection | None = None) -> Input:
         names = "weights", "columns", "exclude", "threads", "max_memory", "categorical"
         given: dict[str, Any] = {name: self._given.get(name) for name in names}
         given["categorical"] = options.selection(given["categorical"], "categorical")
         given |= columns_of(self.model) if self.model else {}
-        source = as_input(X, **given, truth=truth, reading=self._given)
+        hide = options.selection(self._given.get("hide"), "hide")
+        source = as_input(X, **given, truth=truth, reading=self._given, hide=hide)
+        source = with_choices(source, show, hide)
         with source.naming_lines():
             return self._settled(source)
 

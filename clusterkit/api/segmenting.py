@@ -24,7 +24,7 @@ from clusterkit.support.words import as_flag
 
 _METHODS: dict[str, Callable[..., Result]] = {"kmeans": kmeans, "fcm": fcm}
 _FOR_TABLES = (
-    "weights columns exclude categorical sizes silhouette stability nargout "
+    "weights columns exclude show hide categorical sizes silhouette stability nargout "
     "header delimiter decimal encoding skip_rows sheet variable"
 )
 

@@ -129,6 +129,9 @@ reading = section(
         help="Columns to cluster on: names, positions or ranges (a,b or 2-5).",
     ),
     flag("--exclude", value="LIST", help="Columns to leave out."),
+    flag(
+        "--hide", value="LIST", help="Columns to leave out, and keep out of reports and workbooks."
+    ),
     *_file,
 )
 preparing = section(
@@ -151,7 +154,7 @@ preparing = section(
     flag("--weights", value="COLUMN", help="A column of row weights."),
 )
 pictures = section(
-    "Pictures (INPUT is PNG, JPEG or TIFF, and so is -o)",
+    "Pictures (INPUT is PNG, JPEG, TIFF, WebP, BMP or GIF; -o is one of the first three)",
     one_of("--color-space", options.COLOR_SPACES, "Where to measure", default=None),
     flag("--smooth", value="N", help="Take medians over N by N pixels, before and after the fit."),
 )
@@ -193,6 +196,9 @@ def fit_writing(*emits: str) -> Decorator:
         flag("--save", value="PATH", help="Save every output: x.mat, x.json or a folder."),
         flag("--save-model", value="FILE", help="Save a model for `clusterkit predict`."),
         flag("--report", value="FILE", help="Write a page to pass on: a .html file."),
+        flag(
+            "--show", value="LIST", help="Columns to give in full in summaries, with typical rows."
+        ),
         plot,
         one_of("--plot-kind", get_args(PlotKind), "What to plot", default=None),
         plot_columns,

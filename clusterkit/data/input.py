@@ -43,6 +43,16 @@ class Input:
     index: Any = None  # of a pandas DataFrame, unless it only counts the rows
     # If each row stands for several, as its weight says: the row of each of those, in order.
     repeats: Ints | None = None
+    # The columns that --show and --hide name.
+    shown: list[str] = field(default_factory=list)
+    hidden: list[str] = field(default_factory=list)
+
+    @property
+    def index_name(self) -> str | None:
+        return None if self.index is None else str(self.index.name or "index")
+
+    def left_out_as(self, reason: str) -> str | None:
+        return next((name for name, why in self.left_out if why == reason), None)
 
     def place(self, row: int) -> str:
         place = self.locate(row, None) if self.locate else f"row {row + 1}"

@@ -1,5 +1,6 @@
 """What is known of the columns that are clustered. A model keeps it, to read new rows alike."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -8,6 +9,13 @@ import numpy as np
 from clusterkit.support.arrays import Flags
 
 type Levels = Mapping[str, Sequence[str]]
+_LATITUDE, _LONGITUDE = {"lat", "latitude"}, {"lon", "lng", "long", "longitude"}
+
+
+def place_of(name: str) -> str | None:
+    """Whether a name such as pickupLat or "Longitude (deg)" is a coordinate on the globe."""
+    words = {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+", name)}
+    return "latitude" if words & _LATITUDE else "longitude" if words & _LONGITUDE else None
 
 
 def level_name(column: str, level: str) -> str:

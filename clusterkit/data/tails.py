@@ -1,4 +1,4 @@
-"""The signed logarithm, and the columns whose long right tail calls for it."""
+"""Long tails: the signed logarithm, the columns that call for it, and how far a tail may reach."""
 
 import numpy as np
 
@@ -9,6 +9,7 @@ _LONG_SKEW = 1.5
 _LEFT_BY_LOG = 0.8
 _LEAST_VALUES = 10
 _OF_TYPICAL = 0.01
+_TAIL_POWER = 1.6
 
 
 def signed_log(X: Floats, scale: Floats) -> Floats:
@@ -87,3 +88,25 @@ def _skewness(X: Floats) -> Floats:
         gaps = np.nan_to_num(X - np.nansum(X, axis=0) / counts)
         squares = gaps * gaps
         return np.asarray((squares * gaps).sum(axis=0) * counts**0.5 / squares.sum(axis=0) ** 1.5)
+
+
+def ranked(ordered: Floats, share: float, below: int = 0) -> Floats:
+    """Each line's value at this share of its way up. NaN, which sorts last, does not count."""
+    counts = np.count_nonzero(~np.isnan(ordered), axis=1)
+    places = (share * (counts - 1)).astype(np.intp) - below * (counts > 2)
+    return np.asarray(ordered[np.arange(len(ordered)), places])
+
+
+def fence(ordered: Floats, top: Floats) -> Floats:
+    """For each line of sorted values, where far ones begin.
+
+    That is beyond `top` by the width of the rest, and the farther the longer their tail is.
+    """
+    bottom = ranked(ordered, 0.05)
+    is_repeat = np.diff(ordered, axis=1, prepend=np.nan) == 0
+    # Among distinct values, a heap of zeros does not hide the tail's shape.
+    distinct = np.sort(np.where(is_repeat, np.nan, ordered), axis=1)
+    with np.errstate(all="ignore"):
+        reach = top - bottom
+        tail = reach / (ranked(distinct, 0.75) - bottom)
+        return np.asarray(top + reach * np.nan_to_num(tail, posinf=1).clip(1) ** _TAIL_POWER)

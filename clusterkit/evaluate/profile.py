@@ -1,6 +1,8 @@
 """What the clusters are like: each column's mean in each, and how well it tells them apart."""
 
+import math
 import operator
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
@@ -12,23 +14,23 @@ from clusterkit.data import statistics
 from clusterkit.data.input import local_rows
 from clusterkit.data.list_columns import in_embedding
 from clusterkit.data.preparation_steps import FillGaps, Standardize
-from clusterkit.data.rows.local import LocalRows, local
+from clusterkit.data.rows.local import LocalRows
 from clusterkit.data.rows.spans import Rows, Span
 from clusterkit.data.rows.sparse_rows import SparseRows
 from clusterkit.data.schema import level_name
-from clusterkit.errors import DataWarning, warn
 from clusterkit.evaluate.cluster_sums import ClusterSums, Figures, Ruler
 from clusterkit.methods.base_model import Model, numbered_columns
 from clusterkit.methods.base_result import Result
 from clusterkit.support.arrays import Columns, Flags, Floats, Ints
 from clusterkit.support.memory import Workspace
 from clusterkit.support.threads import one_blas_thread
-from clusterkit.support.words import listing
 
 # Past both of these, an outline goes by the centres alone, as it does for sparse rows.
 _WIDE_COLUMNS, _MANY_CELLS = 1000, 1 << 23
+MANY_LEVELS = "too many levels"
 _DIGITS = 12  # later ones depend on the order in which the BLAS adds
-_PER_LINE = "used", "is_level", "separation", "overall", "deviation", "means"
+_PER_LINE = "used", "is_level", "separation", "overall", "deviation", "means", "ends", "counts"
+_BY_CHANCE = 0.1  # a loose bound, which lets chance through on about one table in a hundred
 
 
 @dataclass
@@ -45,6 +47,9 @@ class Profile:
     overall: Floats
     deviation: Floats
     means: Floats  # (m, k)
+    # For the test against chance, of the lines that were not clustered:
+    ends: Floats  # (m, 2) the least and the greatest value
+    counts: Floats  # (m, k) the rows behind each mean, or their equivalent in equal weights
     omitted: list[tuple[str, str]] = field(default_factory=list)  # name and reason
     stability: Floats | None = None
 
@@ -55,6 +60,26 @@ class Profile:
         return np.nan_to_num(
             gaps / np.where(self.deviation > 0, self.deviation / 2, np.inf)[:, None]
         )
+
+    @property
+    def is_beyond_chance(self) -> Flags:
+        """(m, k) by Bennett's inequality, which holds for rare levels and long tails too.
+
+        It allows for the number of means that are looked at.
+        """
+        gaps, shares = (
+            self.means - self.overall[:, None],
+            self.counts / self.counts.sum(1)[:, None].clip(1),
+        )
+        below, above = (np.abs(end - self.overall)[:, None] for end in self.ends.T)
+        # A cluster of most rows stands out only as far as the rest do, the other way.
+        reach = np.where((gaps > 0) == (shares <= 0.5), above, below)
+        with np.errstate(all="ignore"):
+            variance = self.counts * (1 - shares) * (self.deviation[:, None] / reach) ** 2
+            excess = self.counts * np.abs(gaps) / reach / variance
+            surprise = variance * ((1 + excess) * np.log1p(excess) - excess)
+        looks = 2 * max(1, self.means[~self.used].size)
+        return np.asarray(self.used[:, None] | (surprise > np.log(looks / _BY_CHANCE)))
 
     def table(self) -> Columns:
         top = {"(rows)": (self.sizes.sum(), self.sizes), "(share)": (1, self.shares)}
@@ -75,12 +100,15 @@ class Profile:
             **numbered_columns("cluster", figures[:, 1:]),
         }
 
-    def beside(self, names: Sequence[str], sums: ClusterSums, source: str = "") -> Profile:
-        """Other lines on the same clusters: columns, or the levels of `source`."""
-        columns = [level_name(source, name) for name in names] if source else list(names)
-        sources = [source] * len(names) if source else columns
-        kinds = np.zeros(len(names), bool), np.full(len(names), bool(source))
-        return Profile(self.sizes, self.shares, columns, sources, *kinds, *sums.figures())
+    def beside(
+        self, source: str, levels: Sequence[str], figures: Figures, ends: Floats, counts: Floats
+    ) -> Profile:
+        """Lines on the same clusters for a column that was not clustered: one, or its levels'."""
+        columns = [level_name(source, level) for level in levels] or [source]
+        kinds = np.zeros(len(columns), bool), np.full(len(columns), bool(levels))
+        evidence = np.tile(ends, (len(columns), 1)), np.tile(counts, (len(columns), 1))
+        sources = [source] * len(columns)
+        return Profile(self.sizes, self.shares, columns, sources, *kinds, *figures, *evidence)
 
     def taken(self, lines: Ints) -> Profile:
         arrays = {name: getattr(self, name)[lines] for name in _PER_LINE}
@@ -101,61 +129,41 @@ def _rounded(lines: Floats, deviations: Floats) -> Floats:
     return np.array([[float(f"{figure:.{n}g}") for figure in line] for line, n in pairs])
 
 
-def _ranked(*parts: Profile) -> Profile:
+def ranked(*parts: Profile) -> Profile:
+    """The lines of them all, the most telling first."""
     lines: dict[str, Any] = {
         name: np.concatenate([getattr(part, name) for part in parts]) for name in _PER_LINE
     }
     for name in ("columns", "sources"):
         lines[name] = [text for part in parts for text in getattr(part, name)]
-    joined = replace(parts[0], **lines)
+    joined = _pooled(replace(parts[0], **lines))
     # The two levels of a column tie but for rounding, and should keep their order.
     return joined.taken(np.argsort(-joined.separation.round(_DIGITS), kind="stable"))
 
 
-def profile_of(result: Result) -> Profile:
-    """Of every column of the table. A file must still be open the first time."""
-    if "profile" not in result.findings:
-        result.findings["profile"] = _whole(result)
-    profile: Profile = result.findings["profile"]
-    return replace(profile, stability=result.known_stability)
-
-
-def _whole(result: Result) -> Profile:
-    clustered = _clustered(result)
-    if not (result.left_out and result.reopen):
-        if result.left_out:
-            names = listing([name for name, _ in result.left_out])
-            problem = "the columns that were not clustered are not at hand"
-            warn(DataWarning(f"{problem}, so the profile lacks {names}"))
-        return replace(_ranked(clustered), omitted=result.left_out)
-    from clusterkit.evaluate.unclustered import Unclustered
-
-    others = Unclustered(result.IDX, local(result.rows).weights, result.model.k)
-    with result.reopen() as table, one_blas_thread():
-        others.read(table, dict(result.left_out))
-    parts = [clustered]
-    if others.sums:
-        lines = clustered.beside(others.numbers, others.sums)
-        has_mean = [
-            name not in others.levels and name not in others.omitted for name in lines.columns
-        ]
-        parts.append(lines.taken(np.flatnonzero(has_mean)))
-    for name, masses in others.levels.items():
-        levels = sorted(masses)
-        sums = ClusterSums.of_levels(np.column_stack([masses[level] for level in levels]))
-        parts.append(clustered.beside(levels, sums, name))
-    omitted = [
-        (name, others.omitted[name]) for name, _ in result.left_out if name in others.omitted
-    ]
-    return replace(_ranked(*parts), omitted=omitted)
+def _pooled(profile: Profile) -> Profile:
+    """Levels under one name become one line, or none if that would hold all the rows or none."""
+    places = defaultdict[tuple[str, str], list[int]](list)
+    for line in np.flatnonzero(profile.is_level).tolist():
+        places[profile.sources[line], profile.columns[line]].append(line)
+    is_kept = np.ones(len(profile.columns), bool)
+    for first, *rest in (lines for lines in places.values() if len(lines) > 1):
+        means = profile.means[first] = profile.means[[first, *rest]].sum(axis=0)
+        share = profile.overall[first] = profile.overall[[first, *rest]].sum()
+        is_kept[first], is_kept[rest] = 0 < share < 1 - 1e-9, False
+        if is_kept[first]:
+            profile.deviation[first] = math.sqrt(share * (1 - share))
+            between = np.nansum(profile.shares * np.square(means - share))
+            profile.separation[first] = min(1, between / (share * (1 - share)))
+    return profile if is_kept.all() else profile.taken(np.flatnonzero(is_kept))
 
 
 def outline_of(result: Result) -> Profile:
     """Of the readable clustered columns. If it goes by the centres alone, `separation` is NaN."""
     needs_no_pass = not result.is_weighted and in_embedding(result.columns).all()
     if needs_no_pass or _is_vast(result):
-        return _from_centres(result).readable()
-    return _ranked(_clustered(result)).readable()
+        return _pooled(_from_centres(result)).readable()
+    return ranked(clustered_lines(result)).readable()
 
 
 def explained(result: Result) -> float | None:
@@ -165,7 +173,7 @@ def explained(result: Result) -> float | None:
         return result.explained
     linear = (Standardize,) if result.rows_with_gaps else (Standardize, FillGaps)
     if preparation.distance.power and all(type(step) in linear for step in preparation.steps):
-        lines, scores = _clustered(result), preparation.step(Standardize)
+        lines, scores = clustered_lines(result), preparation.step(Standardize)
         separation, deviation = lines.separation, lines.deviation
         deviation = deviation / scores.deviation if scores else deviation
     else:
@@ -185,16 +193,34 @@ def _is_vast(result: Result) -> bool:
 def _lines(result: Result, shares: Floats, figures: Figures) -> Profile:
     schema = result.model.schema
     kinds = np.ones(len(schema.names), bool), schema.is_level
-    return Profile(result.sizes, shares, schema.names, schema.sources, *kinds, *figures)
+    unasked = np.zeros((len(schema.names), 2)), np.broadcast_to(0.0, figures[3].shape)
+    return Profile(result.sizes, shares, schema.names, schema.sources, *kinds, *figures, *unasked)
 
 
-def _clustered(result: Result) -> Profile:
+def clustered_lines(result: Result) -> Profile:
     """In the table's order."""
     if "clustered" not in result.findings:
         sums, masses = _summed(result, Ruler.between(result.model.low, result.model.high))
-        result.findings["clustered"] = _lines(result, _as_shares(masses), sums.figures())
-    lines: Profile = result.findings["clustered"]
-    return lines
+        result.findings["clustered"] = _as_shares(masses), sums.figures()
+    return _lines(result, *result.findings["clustered"])
+
+
+def level_rows(result: Result) -> Floats:
+    """For each clustered level, the rows at it. A heavy row is still one row."""
+    if not result.is_weighted:
+        return np.rint(
+            np.nan_to_num(clustered_lines(result).overall * result.model.schema.is_level)
+            * result.sizes.sum()
+        )
+    return np.asarray(np.sum(result.rows.spans.map(_ones_by_column), axis=0))
+
+
+def _ones_by_column(span: Span) -> Floats:
+    counts = np.zeros(span.p)
+    for part in span.chunks(span.p):
+        X = span.read(part)
+        counts += (X[span.weights_of(part) > 0] == 1).sum(axis=0)
+    return counts
 
 
 def _from_centres(result: Result) -> Profile:

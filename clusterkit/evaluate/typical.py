@@ -1,11 +1,13 @@
 """The rows that stand best for each cluster, and what their table calls them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from itertools import cycle, islice
 
 import numpy as np
 
+from clusterkit.data.list_columns import in_embedding
 from clusterkit.data.rows.local import local
 from clusterkit.io import arrow
 from clusterkit.io.blocks import read_ahead
@@ -16,6 +18,7 @@ from clusterkit.support.threads import one_blas_thread
 
 # Rows x columns x centres that are measured, in all, and the rows of a cluster whatever that takes.
 _MOST_WORK, _LEAST_ROWS = 1 << 27, 200
+_JUDGED_ROWS = 200
 
 
 def typical_rows(
@@ -69,6 +72,44 @@ def cells_at(table: Table, names: Sequence[str], positions: Ints) -> dict[int, l
             line = slice(row - first, row - first + 1)
             cells[row] = [arrow.to_strings(block.cells(line, [c]))[0].strip() for c in columns]
         first += block.rows
-        if first > positions.max():
+        if first > positions.max(initial=0):
             break
     return cells
+
+
+@dataclass
+class Quotes:
+    column: str
+    rows: list[list[tuple[int, str]]]  # by cluster: each row's number and its text, on one line
+
+
+def quotes_of(
+    result: Result, names: Collection[str], clusters: Sequence[int], each: int
+) -> Quotes | None:
+    """What clusters of embeddings hold, told by the best text among the columns `names`."""
+    names = {name for name, _ in result.left_out if name in names}
+    if not (names and result.reopen and in_embedding(result.columns).any()):
+        return None
+    with result.reopen() as table:
+        if (column := _text_column(table, names)) is None:
+            return None
+        positions = typical_rows(result, clusters, each)
+        cells = cells_at(table, [column], np.concatenate(positions))
+    rows = [[(r + 1, " ".join(cells[r][0].split())) for r in part.tolist()] for part in positions]
+    return Quotes(column, rows)
+
+
+def _text_column(table: Table, names: set[str]) -> str | None:
+    """The longest prose, going by the first rows; or else the longest words, such as file names."""
+    block = next(block for make in table.blocks() if (block := make()).rows)
+    merits: dict[str, tuple[bool, int]] = {}
+    for column, name in enumerate(table.names):
+        if name not in names or column in table.unusable:
+            continue
+        cells = {cell.strip() for cell in arrow.to_strings(block.text(column)[:_JUDGED_ROWS])}
+        # A number may have an exponent, and a time a T and a Z.
+        worded = [cell for cell in cells if sum(map(str.isalpha, cell[:200])) > 2]
+        if len(worded) > max(1, len(cells) / 2):
+            prose = sum(" " in cell or not cell.isascii() for cell in worded)  # Chinese has no gaps
+            merits[name] = 2 * prose > len(worded), sum(map(len, worded))
+    return max(merits, key=merits.__getitem__, default=None)

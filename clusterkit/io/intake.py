@@ -13,7 +13,7 @@ from clusterkit.data.schema import Schema, table_columns
 from clusterkit.errors import DataWarning, OptionError, warn
 from clusterkit.io.requests import ColumnRequest, ReadKeywords, ReadOptions
 from clusterkit.option_sets import from_given
-from clusterkit.options import Selection, byte_size, refuse_on_sparse
+from clusterkit.options import Selection, byte_size, refuse_on_sparse, selection
 from clusterkit.support.memory import Workspace
 from clusterkit.support.words import listing
 
@@ -34,6 +34,7 @@ def as_input(
     levels: dict[str, list[str]] | None = None,
     reading: Mapping[str, Any] | None = None,
     row_is_column: bool = True,
+    hide: Selection | None = None,
 ) -> Input:
     """`exact` and `levels` are those of a model's columns, for data that has names.
 
@@ -48,23 +49,25 @@ def as_input(
         from clusterkit.io.loading import load_path
 
         how = from_given(ReadOptions, reading or {})
-        request = ColumnRequest(columns, exclude, *named)
+        request = ColumnRequest(columns, exclude, *named, hide=hide)
         source, found = load_path(X, how, request, threads, workspace, weights)
         _warn_of(found)
         return source if truth_column else replace(source, truth=truth)
     for name in ReadKeywords.__annotations__.keys() & (reading or {}).keys():
         raise OptionError(f"{name} says how to read a file, but X is not a path")
     if is_frame(X) and (is_lazy or is_from(X, "pandas")):
-        for selection in (columns, exclude, categorical):
-            _refuse_ambiguous_numbers(X, selection)
+        for chosen in (columns, exclude, categorical, hide):
+            _refuse_ambiguous_numbers(X, chosen)
     # An array's categories are codes, unless it has a column for each of a model's levels.
     has_codes = not is_frame(X) and bool(categorical or _are_codes(X, exact or (), levels or {}))
     if has_codes:
         refuse_on_sparse("--categorical" if is_sparse(X) else None)
         X = X.to_dask_dataframe() if is_lazy else as_matrix(X, workspace)
     if has_codes or is_frame(X):
-        request = ColumnRequest(columns, exclude, *named)
-    elif weight_column or truth_column or columns is not None or exclude is not None:
+        request = ColumnRequest(columns, exclude, *named, hide=hide)
+    elif (
+        weight_column or truth_column or any(each is not None for each in (columns, exclude, hide))
+    ):
         raise OptionError("columns can be named only in a DataFrame or a file; slice an array")
     features, index = None, _own_index(X)
     if is_lazy:
@@ -91,6 +94,25 @@ def as_input(
 
     _warn_of(features)
     return replace(table_input("the DataFrame", rows, features), truth=truth, index=index)
+
+
+def with_choices(source: Input, show: Selection | None, hide: Selection | None) -> Input:
+    """With these columns shown or hidden too. Positions count the table's columns."""
+    if show is None and hide is None:
+        return source
+    from clusterkit.io.naming import Finder
+
+    names = source.header or source.schema.columns
+    names = list(dict.fromkeys([*names, *filter(None, [source.index_name])]))
+    finder = Finder(source.name, names)
+    shown, hidden = (
+        [names[at] for at in finder.select(selection(given, name) or (), f"--{name}")]
+        for name, given in (("show", show), ("hide", hide))
+    )
+    for name in set(shown).intersection(hidden + source.hidden):
+        raise OptionError(f'--show and --hide both name "{name}"')
+    shown = [name for name in dict.fromkeys(source.shown + shown) if name not in hidden]
+    return replace(source, shown=shown, hidden=list(dict.fromkeys(source.hidden + hidden)))
 
 
 def _are_codes(X: Any, names: tuple[str, ...], levels: dict[str, list[str]]) -> bool:

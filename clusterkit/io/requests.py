@@ -10,6 +10,10 @@ from clusterkit.options import Selection, switch
 
 # As a delimiter, a space stands for any run of spaces and tabs.
 SPACES = " "
+# Why a column is no feature, if the caller said so.
+UNNAMED, UNKNOWN, EXCLUDED, HIDDEN = "not in --columns", "not in the model", "excluded", "hidden"
+WEIGHTS, TRUTH = "the weights", "the true classes"
+BY_REQUEST = UNNAMED, UNKNOWN, EXCLUDED, HIDDEN, WEIGHTS, TRUTH
 _SPELLED_OUT = {
     "tab": "\t",
     "\\t": "\t",
@@ -84,6 +88,7 @@ class ColumnRequest:
     exact: tuple[str, ...] | None = None
     categorical: Selection | None = None  # or "auto"
     levels: dict[str, list[str]] = field(default_factory=dict)  # of the categories in `exact`
+    hide: Selection | None = None
     is_share: bool = False  # whether other tables hold more of the same rows
 
 

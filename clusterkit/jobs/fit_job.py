@@ -11,7 +11,6 @@ from clusterkit.api.refitting import columns_of, starting_model
 from clusterkit.data.input import Input
 from clusterkit.errors import OptionError
 from clusterkit.evaluate.agreement import check_confusion_size
-from clusterkit.evaluate.profile import profile_of
 from clusterkit.io.destination import Destination
 from clusterkit.io.formats.sheets import check_sheet_size
 from clusterkit.io.picture_signatures import is_picture
@@ -20,8 +19,14 @@ from clusterkit.io.writing import write_rows
 from clusterkit.jobs.job import Given, Job
 from clusterkit.methods.base_model import Model
 from clusterkit.methods.base_result import Result
-from clusterkit.report.summary import fit_report
-from clusterkit.saving.outputs import PER_ROW, check_json_size, results_of, write_output
+from clusterkit.report.summary import disclosure_report, fit_report
+from clusterkit.saving.outputs import (
+    PER_ROW,
+    check_json_size,
+    results_of,
+    write_output,
+    write_table,
+)
 from clusterkit.support.words import as_flag
 
 if TYPE_CHECKING:
@@ -56,18 +61,29 @@ class OneFile:
         job = self.job
         if job.archive:
             job.archive.write(result)
+        is_workbook = self.destination.suffix == ".xlsx" and job.emit in ("rows", "profile")
+        if self.plot or self.page or is_workbook:
+            from clusterkit.evaluate.disclosure import Disclosure
+
+            disclosure = Disclosure(result)
         if self.plot:
-            self.plot.draw(result)
+            self.plot.draw(disclosure)
         if self.page:
-            self.page.write(result, job.flags, job.console.warnings)
+            self.page.write(disclosure, job.flags["typed"], job.console.warnings)
+            job.console.report(disclosure_report(disclosure.told(with_rows=True), "The page"))
+        if is_workbook:
+            names, has_rows = disclosure.told(with_rows=False), job.emit == "rows"
+            job.console.report(disclosure_report(names, "The workbook's profile", has_rows))
         if job.is_report_only:
             job.explain_missing_rows("the labelled rows")
             return
         with job.writing(self.table, self.destination) as sink:
             if job.emit == "rows":
-                if sink.suffix == ".xlsx":
-                    sink.appendix["profile"] = profile_of(result).table()
+                if is_workbook:
+                    sink.appendix["profile"] = disclosure.profile.table()
                 write_rows(self.table, results_of(result, "rows"), sink, job.header)
+            elif is_workbook:
+                write_table(disclosure.profile.table(), sink, job.header)
             else:
                 write_output(result, job.emit, sink, job.header)
 
@@ -78,7 +94,7 @@ def run_fit(flags: Given, method: str, fit: Fit) -> None:
         job.request = replace(job.request, **columns_of(model))
     if flags["save_model"]:
         Destination(flags["save_model"])
-    if not flags["scheduler"] and is_picture(job.source):
+    if (job.source or not flags["scheduler"]) and is_picture(job.source):
         from clusterkit.jobs.picture_job import fit_on_picture
 
         fit_on_picture(job, fit, model)
@@ -93,12 +109,12 @@ def run_fit(flags: Given, method: str, fit: Fit) -> None:
     else:
         site = OneFile(job)
     # The table is read by a model's columns, so the library has yet to check these against them.
-    own = "names", *("columns", "exclude", "categorical") * bool(model)
+    own = "names", "show", "hide", *("columns", "exclude", "categorical") * bool(model)
     with site.loaded() as source:
         result = _within_limits(job, fit, source, model)(source, **job.keywords(*own))
         site.check_unchanged()
         job.console.end_bar()
-        job.console.report(fit_report(result, source, flags))
+        job.console.report(fit_report(result))
         # Files come first, since a reader that closes the pipe ends the command.
         if flags["save_model"]:
             result.model.save(flags["save_model"])

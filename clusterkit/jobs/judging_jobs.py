@@ -3,6 +3,7 @@
 from clusterkit import options
 from clusterkit.api.comparing import compare
 from clusterkit.api.judging import evalclusters
+from clusterkit.io.requests import TRUTH
 from clusterkit.jobs.fit_job import plot_job
 from clusterkit.jobs.job import Given, Job
 from clusterkit.option_sets import FcmOptions, from_given
@@ -42,9 +43,13 @@ def run_compare(flags: Given) -> None:
     with job.loaded() as (table, source):
         if plot:
             plot.choose_columns(table, source)
-        contests = compare(source, counts, **job.keywords("exponent", "min_improvement", *_RUNS))
+        contests = compare(
+            source, counts, **job.keywords("exponent", "min_improvement", "hide", *_RUNS)
+        )
+        is_hidden = source.left_out_as(TRUTH) in contests[0].kmeans.source.hidden
+        classes = [] if is_hidden else source.truth_names
         job.console.end_bar()
-        job.console.report(comparison_report(contests, flags["truth"], source.truth_names))
+        job.console.report(comparison_report(contests, flags["truth"], classes))
         if plot:
             from clusterkit.report.plots import comparison_plot
 

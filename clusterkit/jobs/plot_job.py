@@ -1,9 +1,9 @@
 """The plot flags of a command: checked before its work, drawn after it."""
 
 from clusterkit.data.input import Input
+from clusterkit.evaluate.disclosure import Disclosure
 from clusterkit.io.table import Table
 from clusterkit.jobs.job import Job
-from clusterkit.methods.base_result import Result
 from clusterkit.report.figures import PlotFile
 from clusterkit.report.plots import check_rows, plotted_columns, result_plot
 
@@ -21,5 +21,5 @@ class FitPlot:
             chosen = plotted_columns(typed, self.kind, source, table.name, table.names)
             self.columns = [source.schema.names[j] for j in chosen]
 
-    def draw(self, result: Result) -> None:
-        self.file.write(result_plot(result, self.kind, self.columns))
+    def draw(self, disclosure: Disclosure) -> None:
+        self.file.write(result_plot(disclosure, self.kind, self.columns))

@@ -20,7 +20,7 @@ def run_predict(flags: Given) -> None:
         raise OptionError(f"{flags['model']} {problem}")
     if flags["min_membership"] is not None:
         model.require_membership(flags["min_membership"])
-    if not flags["scheduler"] and is_picture(job.source):
+    if (job.source or not flags["scheduler"]) and is_picture(job.source):
         from clusterkit.jobs.picture_job import predict_on_picture
 
         predict_on_picture(job, model)

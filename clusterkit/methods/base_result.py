@@ -46,6 +46,7 @@ class Result:
     objective: float  # the k-means total or the last FCM objective
     replicates: Sequence[Any]
     title: str
+    centre_kind: str | None  # what its centres are, unless they are plain means
     origin: Origin
     cluster_figures: Columns  # what a report shows for each cluster, beside its size and centre
     # The replicates' lowest and highest totals, if a search might well find a lower one.
@@ -72,6 +73,11 @@ class Result:
         self._source = replace(source, rows=self._rows)
         self.extent, self._checksum = data.raw_extent, data.raw_extent.checksum
         self._fingerprint = self._rows.fingerprint(self._checksum)
+
+    def adopt(self, model: Model, source: Input) -> None:
+        """For a copy: the same clusters and rows, under other words."""
+        self._model = vars(self)["model"] = model
+        self._source, self.columns, self.reopen = source, model.columns, source.reopen
 
     def finish(self, names: list[str] | None) -> None:
         self._model.names = names
@@ -105,16 +111,21 @@ class Result:
         """The share of the variance that lies between the clusters, if the fit itself tells."""
         return None
 
-    def profile(self) -> "pd.DataFrame":
+    def profile(
+        self, *, show: Selection | None = None, hide: Selection | None = None
+    ) -> "pd.DataFrame":
         """Each column's mean and each level's share by cluster, as `--emit profile` writes them.
 
-        It covers the columns of a table that were not clustered too.
+        It covers the columns of a table that were not clustered too, but for text that could point
+        at a person. `show` names columns to give in full, and `hide` those to leave out.
         """
         import pandas as pd
 
-        from clusterkit.evaluate.profile import profile_of
+        from clusterkit.evaluate.disclosure import Disclosure
 
-        return pd.DataFrame(profile_of(self).table()).astype({"used": "boolean"})
+        return pd.DataFrame(Disclosure(self, show, hide).profile.table()).astype(
+            {"used": "boolean"}
+        )
 
     def strengths(self) -> Floats | None:
         """How firmly each row belongs to its cluster, from 0 to 1, where that has degrees."""
@@ -223,15 +234,26 @@ class Result:
         `columns` are names, or positions from 1, among those clustered. With no `ax`, a new pyplot
         figure gets every panel. One Axes gets the main panel, and several get one each.
         """
+        from clusterkit.evaluate.disclosure import Disclosure
         from clusterkit.report.plots import result_plot
 
-        return result_plot(self, kind, columns).show(ax)
+        return result_plot(Disclosure(self), kind, columns).show(ax)
 
-    def report(self, path: str | os.PathLike[str]) -> None:
-        """Write one self-contained page of HTML about the clusters, as `--report` does."""
+    def report(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        show: Selection | None = None,
+        hide: Selection | None = None,
+    ) -> None:
+        """Write one self-contained page of HTML about the clusters, as `--report` does.
+
+        It lists typical rows only if `show` names columns to tell them apart by.
+        """
+        from clusterkit.evaluate.disclosure import Disclosure
         from clusterkit.report.page import PageFile
 
-        PageFile(path).write(self)
+        PageFile(path).write(Disclosure(self, show, hide))
 
     def _repr_html_(self) -> str:
         from clusterkit.report.showing import result_html

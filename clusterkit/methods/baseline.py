@@ -12,6 +12,7 @@ from clusterkit.data.products import distance_table
 from clusterkit.data.rows.spans import Rows, Span
 from clusterkit.data.schema import Schema
 from clusterkit.data.statistics import Extent
+from clusterkit.data.tails import fence, ranked
 from clusterkit.support.arrays import Floats, Ints, chunks
 from clusterkit.support.saved import Saved
 from clusterkit.support.threads import one_blas_thread
@@ -19,7 +20,6 @@ from clusterkit.support.threads import one_blas_thread
 _SAMPLE_CELLS = 1 << 16
 # A row is far at this many times the distance within which nearly all the training rows lay.
 _FAR, _NEARLY_ALL = 1.5, 0.99
-_TAIL_POWER = 1.0
 
 
 def sampled_distances(rows: Rows, preparation: Preparation, centres: Floats) -> Floats:
@@ -83,40 +83,21 @@ def _far_range(rows: Rows, found: Extent) -> Floats:
     ends = []
     for sign, extreme in ((-1, found.low), (1, found.high)):
         values, extreme = np.sort(sign * sample, axis=1), sign * extreme
-        second = _ranked(values, 1.0, below=1)
+        second = ranked(values, 1.0, below=1)
         # The sample may have missed a small group, which then is no surprise in new rows.
         if (
-            len(doubtful := np.flatnonzero(extreme > _fence(values, second)))
+            len(doubtful := np.flatnonzero(extreme > fence(values, second)))
             and len(values.T) < rows.n
         ):
             highest = np.hstack(rows.spans.map(_two_highest, doubtful, sign))
             second[doubtful] = np.sort(highest, axis=1)[:, -2]
-        ends.append(sign * _fence(values, second))
+        ends.append(sign * fence(values, second))
     # A column whose other rows are all alike has only that one row to give it a scale.
     with np.errstate(over="ignore", invalid="ignore"):
         width = found.high - found.low
         return np.nan_to_num(
             np.where(ends[0] < ends[1], ends, [found.low - width, found.high + width])
         )
-
-
-def _ranked(ordered: Floats, share: float, below: int = 0) -> Floats:
-    """Each line's value at this share of its way up. NaN, which sorts last, does not count."""
-    counts = np.count_nonzero(~np.isnan(ordered), axis=1)
-    places = (share * (counts - 1)).astype(np.intp) - below * (counts > 2)
-    return np.asarray(ordered[np.arange(len(ordered)), places])
-
-
-def _fence(ordered: Floats, top: Floats) -> Floats:
-    """Beyond `top` by the width of the bulk, and the farther the longer the column's tail is."""
-    bottom = _ranked(ordered, 0.05)
-    is_repeat = np.diff(ordered, axis=1, prepend=np.nan) == 0
-    # Among distinct values, a heap of zeros does not hide the tail's shape.
-    distinct = np.sort(np.where(is_repeat, np.nan, ordered), axis=1)
-    with np.errstate(all="ignore"):
-        reach = top - bottom
-        tail = reach / (_ranked(distinct, 0.75) - bottom)
-        return np.asarray(top + reach * np.nan_to_num(tail, posinf=1).clip(1) ** _TAIL_POWER)
 
 
 def _two_highest(span: Span, columns: Ints, sign: int) -> Floats:

@@ -1,20 +1,21 @@
 """How a result was made, in plain words, and the call that makes it again."""
 
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from clusterkit.data.list_columns import lists_once
 from clusterkit.data.preparation_steps import FillGaps, KeepGaps, Standardize, StandardizeRows
+from clusterkit.evaluate.disclosure import Disclosure
 from clusterkit.methods.base_result import Result
 from clusterkit.support.words import count, listing
 
 _MOST_NAMES, _MOST_NUMBERS = 40, 200
 
 
-def account_of(result: Result) -> Iterator[tuple[str, str]]:
+def account_of(result: Result, spelled: Callable[[str], str]) -> Iterator[tuple[str, str]]:
     """Headings, each with its text."""
     source, model, n = result.source, result.model, result.source.rows.n
     yield "Data", f"{source.name}: {count(n, 'row')}."
@@ -22,7 +23,7 @@ def account_of(result: Result) -> Iterator[tuple[str, str]]:
     if source.left_out:
         yield (
             "Not clustered on",
-            listing([f"{a} ({why})" for a, why in source.left_out], _MOST_NAMES),
+            listing([f"{a} ({spelled(why)})" for a, why in source.left_out], _MOST_NAMES),
         )
     yield "Preparation", " ".join(_preparation(result)) or "None: the values count as they stand."
     runs = len(result.replicates)
@@ -35,7 +36,7 @@ def account_of(result: Result) -> Iterator[tuple[str, str]]:
     search = " A wider search followed, and the best result was kept." * result.is_searched
     yield "Run", f"{best}, with seed {result.seed}. It {ending} after {iterations}.{search}"
     if source.notes:
-        yield "Notes", "; ".join(source.notes)
+        yield "Notes", "; ".join(map(spelled, source.notes))
 
 
 def rows_left_out(result: Result) -> Iterator[str]:
@@ -70,7 +71,7 @@ def _preparation(result: Result) -> Iterator[str]:
     if result.origin.keywords.get("sizes") is not None:
         yield "The clusters' sizes were held within given limits."
     if result.is_weighted:
-        yield "The rows are weighted, and so are the shares and averages on this page."
+        yield "The rows are weighted, and so are the shares and means on this page."
 
 
 def command_line(typed: Sequence[str], seed: int) -> str:
@@ -83,10 +84,11 @@ def command_line(typed: Sequence[str], seed: int) -> str:
     return shlex.join(words)
 
 
-def python_call(result: Result) -> str:
+def python_call(disclosure: Disclosure) -> str:
     """What cannot be written out, such as the data, stands as a variable."""
-    origin = result.origin
-    given = origin.keywords | origin.paths
+    origin, source = disclosure.result.origin, disclosure.result.source
+    choices = {"show": source.shown, "hide": source.hidden}
+    given = origin.keywords | origin.paths | {key: names for key, names in choices.items() if names}
     arguments = [repr(given.pop("X")) if "X" in given else "X"]
     arguments += [] if origin.count is None else [_written("k", origin.count)]
     arguments += [f"{name}={_written(name, value)}" for name, value in given.items()]
@@ -97,6 +99,8 @@ def python_call(result: Result) -> str:
 def _written(name: str, value: Any) -> str:
     if isinstance(value, str | range | None):
         return repr(value)
+    if name == "weights":  # one for each row, and so a column of the data
+        return name
     plain = np.asarray(value, object)
     items = [
         item.item() if isinstance(item, np.generic) else item for item in plain.flat[:_MOST_NUMBERS]

@@ -2,17 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
+from clusterkit.data.list_columns import lists_once
 from clusterkit.data.preparation_steps import Standardize, StandardizeRows
 from clusterkit.evaluate.profile import Profile, explained, outline_of
+from clusterkit.evaluate.typical import quotes_of
+from clusterkit.io.requests import EXCLUDED
 from clusterkit.methods.base_result import Result
 from clusterkit.report.content import LINE_WIDTH, MOST_CLUSTERS, Content, Grid, clipped, text_width
-from clusterkit.report.quotes import quotes_of
 from clusterkit.report.wording import cluster_words, distinct_lines, numbers, percent, telling_lines
 from clusterkit.support.arrays import Floats
-from clusterkit.support.words import count
+from clusterkit.support.words import count, listing
 
 _MOST_COLUMNS, _NAME_WIDTH, _TITLE_WIDTH = 10, 30, 24
 # A column of a grid: its heading, then its cells.
@@ -40,6 +43,8 @@ def clusters_report(result: Result) -> Content:
     )
     if shown < k:
         yield f"(showing {shown} of {k:,} clusters; --emit profile gives all)"
+    if shows_centres or np.isnan(profile.separation[:1]).any():
+        yield from _what_centres_are(result)
     if result.is_weighted:
         yield "Shares and means go by weight; sizes count rows."
     if model.preparation.step(StandardizeRows) and shows_centres:
@@ -64,9 +69,26 @@ def clusters_report(result: Result) -> Content:
     room = LINE_WIDTH - 2 - max(map(text_width, titles))
     if profile.columns and k > 1:
         yield _in_words(titles, ["what sets it apart", *cluster_words(profile, width=room)], room)
-    if quotes := quotes_of(result, range(shown), 1):
+    source = result.source
+    free = [name for name, why in source.left_out if why != EXCLUDED and name not in source.hidden]
+    quoted = partial(quotes_of, result, clusters=range(shown), each=1)
+    if quotes := quoted(source.shown) or quoted(free):
         texts = (rows[0][1] if rows else "" for rows in quotes.rows)
         yield _in_words(titles, [f'"{quotes.column}" of a row near its centre', *texts], room)
+
+
+def _what_centres_are(result: Result) -> Content:
+    """Where they are not the means that the profile and the page give."""
+    model = result.model
+    if model.preparation.step(StandardizeRows):
+        return
+    kinds = [f"Centres are {result.centre_kind}"] * bool(result.centre_kind)
+    if logged := listing(lists_once(model.logged), _MOST_COLUMNS):
+        kinds.append(
+            f"{'those' if kinds else 'Centres'} of {logged} are typical values, by the logs"
+        )
+    if kinds:
+        yield f"{', and '.join(kinds)}; --emit profile gives plain means."
 
 
 def _grid(columns: Sequence[_Cells], caption: str = "", left: Sequence[int] = ()) -> Grid:

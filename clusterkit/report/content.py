@@ -1,7 +1,7 @@
 """A report as data, for whatever draws it. Text in it is plain, and never markup."""
 
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from clusterkit.support.words import printable
@@ -42,3 +42,8 @@ class Grid:
 
 
 type Content = Iterator[str | Grid]
+
+
+def worded(content: Content, spelled: Callable[[str], str]) -> Content:
+    """With its sentences passed through `spelled`."""
+    return (spelled(item) if isinstance(item, str) else item for item in content)

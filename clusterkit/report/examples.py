@@ -2,20 +2,15 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
-from clusterkit.data.schema import level_name
+from clusterkit.evaluate.disclosure import Disclosure
 from clusterkit.evaluate.profile import Profile
-from clusterkit.evaluate.typical import cells_at, typical_rows
-from clusterkit.io.guess.roles import DATES, ROW_NUMBERS
-from clusterkit.methods.base_result import Result
+from clusterkit.evaluate.typical import typical_rows
 from clusterkit.report.chart import plain_number
 from clusterkit.support.arrays import Floats, Ints
-
-_MOST_LABELS = 2
-# Why the profile omits a column that tells rows apart, the best for that first.
-_TELL_APART = "a pandas index", "too many levels", DATES, ROW_NUMBERS
 
 
 @dataclass
@@ -26,23 +21,24 @@ class Examples:
 
 
 def examples_of(
-    result: Result, profile: Profile, clusters: list[int], each: int, columns: list[str]
+    disclosure: Disclosure, profile: Profile, clusters: list[int], each: int, columns: list[str]
 ) -> Examples:
+    result = disclosure.result
     schema, rows = result.model.schema, result.rows
     places = {name: j for j, name in enumerate(schema.names)}
-    categories = [name for name in columns if name in schema.levels]
+    categories = [name for name in columns if name in schema.levels and name in profile.sources]
     levels = np.empty((len(clusters), each, len(categories)), np.intp)
     for at, category in enumerate(categories):
         own = [line for line, source in enumerate(profile.sources) if source == category]
         seats = _apportioned(profile.means[np.ix_(own, clusters)].T, each)
         levels[..., at] = np.array([places[profile.columns[line]] for line in own])[seats]
     positions = typical_rows(result, clusters, each, levels)
-    labels, typed = _labels(result, profile, np.concatenate(positions))
+    labels, typed = disclosure.labels(np.concatenate(positions))
 
     def cell(values: Floats, column: str) -> str:
         if column in schema.levels:
-            levels = schema.levels[column]
-            return "".join(each for each in levels if values[places[level_name(column, each)]] == 1)
+            own = values[[source == column for source in schema.sources]]
+            return "".join(compress(schema.levels[column], own == 1))
         value = values[places[column]]
         return "" if np.isnan(value) else plain_number(value, abs(value), 7 if value % 1 else 15)
 
@@ -64,23 +60,3 @@ def _apportioned(shares: Floats, each: int) -> Ints:
     """For each cluster, a level for each of its rows: by D'Hondt's rule, so the commonest first."""
     quotients = (shares[:, :, None] / np.arange(1, each + 1)).reshape(len(shares), -1)
     return np.argsort(-quotients, axis=1, kind="stable")[:, :each] // each
-
-
-def _labels(
-    result: Result, profile: Profile, positions: Ints
-) -> tuple[list[str], dict[int, list[str]]]:
-    """The headings, and each row's cells under them. Failing better, a category is a label."""
-    source = result.source
-    names = [name for reason in _TELL_APART for name, why in profile.omitted if why == reason]
-    names += [profile.sources[j] for j in np.flatnonzero(profile.is_level & ~profile.used)]
-    withheld = {name for name, why in source.left_out if why == "excluded"}
-    names = [name for name in dict.fromkeys(names) if name not in withheld][:_MOST_LABELS]
-    if source.reopen and names and len(positions):
-        with source.reopen() as table:
-            cells = cells_at(table, names, positions)
-    else:
-        names, cells = [], {row: [] for row in positions.tolist()}
-    if source.index is None:
-        return names, cells
-    indexed = {row: [str(source.index[row]), *others] for row, others in cells.items()}
-    return [str(source.index.name or ""), *names], indexed

@@ -10,7 +10,8 @@ import numpy as np
 from clusterkit.data.gap_counts import rows_lost
 from clusterkit.data.input import Input
 from clusterkit.data.preparation_steps import FillGaps, Standardize, StandardizeRows
-from clusterkit.data.tails import has_long_tail
+from clusterkit.data.schema import place_of
+from clusterkit.data.tails import fence, has_long_tail
 from clusterkit.io.guess.roles import is_answer_name, is_class_name
 from clusterkit.methods.base_result import Result
 from clusterkit.options import GAP_DISTANCES
@@ -107,27 +108,38 @@ class _Hints:
         cluster, others = int(np.where(is_tiny, sizes, np.inf).argmin()), int(is_tiny.sum()) - 1
         rows = np.asarray(np.flatnonzero(labels == cluster + 1))
         places = [self.source.place(row) for row in rows[:_MOST_LOCATED].tolist()]
-        where = ", ".join(places) + f" and {len(rows) - len(places)} more" * (
-            len(rows) > len(places)
+        where = f" ({listing(places + [''] * (len(rows) - len(places)), len(places))})" * all(
+            places
         )
         # The column in which it lies farthest from the largest cluster.
         centres, largest = self.model.working_centres, sizes.argmax()
         column = int(np.abs(centres[cluster] - centres[largest]).argmax())
         own, usual = self.model.centres[[cluster, int(largest)], column]
         name = self.model.columns[column]
-        is_tail = self._long_tails()[column]
-        remedy = "correct or remove it if it is a typo" if len(rows) == 1 else "check for typos"
+        advice = ""
+        if self._is_beyond_the_rest(column, own, usual):
+            advice = "correct or remove it if it is a typo" if len(rows) == 1 else "check for typos"
+        elif self._long_tails()[column]:
+            advice = f"--log{self._to_log([self.owners[column]])} draws the tail in"
+        rest = listing([j + 1 for j in np.flatnonzero(is_tiny) if j != cluster])
         yield (
-            f"Cluster {cluster + 1} has only {count(len(rows), 'row')} ({where}), with "
-            f'"{printable(name)}" at {own:.6g} against {usual:.6g} in the largest; {remedy}'
-            + (
-                f", or draw the tail in with --log{_as_list([self.owners[column]], '')}."
-                if is_tail
-                else "."
-            )
-            + f" Tiny too: {listing([j + 1 for j in np.flatnonzero(is_tiny) if j != cluster])}."
-            * bool(others)
+            f"Cluster {cluster + 1} has only {count(len(rows), 'row')}{where}, with "
+            f'"{printable(name)}" at {own:.6g} against {usual:.6g} in the largest'
+            f"{'; ' * bool(advice)}{advice}." + f" Tiny too: {rest}." * bool(others)
         )
+
+    def _is_beyond_the_rest(self, column: int, own: float, usual: float) -> bool:
+        """Farther than the tail of the values on the usual side would reach."""
+        sign = np.sign(own - usual)
+        values = sign * self._values(column)
+        rest = np.sort(values[values < sign * (own + usual) / 2])
+        is_far = len(rest) > 2 and sign * own > fence(rest[None], rest[-1:])[0]
+        return bool(is_far and self.is_judged[column] and rest[0] < rest[-1])
+
+    def _to_log(self, names: list[str]) -> str:
+        """The value for --log that adds these columns."""
+        logged = self._names(np.isin(self.model.columns, self.model.logged))
+        return _as_list(list(dict.fromkeys([*logged, *names])), " auto")
 
     def lost_rows(self) -> Iterator[str]:
         lost, preparation = self.result.rows_with_gaps, self.preparation
@@ -171,7 +183,9 @@ class _Hints:
             ratio = _DROWNING if len(loud) <= len(quiet) else _DEAFENING
             if not len(quiet) or loud.mean() < ratio * quiet.mean() or loud.sum() < 1 / 3:
                 return
-        if (names := self._names(is_loud)) and self.is_numeric[is_loud].all():
+        names = self._names(is_loud)
+        # Degrees are in one unit already, and scaling them would bend the map.
+        if self.is_numeric[is_loud].all() and not all(map(place_of, names)):
             holds, it = ("holds", "it decides") if len(names) == 1 else ("hold", "they decide")
             yield (
                 f"{_quoted(names)} {holds} {shares[is_loud].sum():.0%} of the variance, so {it} "
@@ -187,11 +201,9 @@ class _Hints:
     def tails(self) -> Iterator[str]:
         if self.preparation.distance.power and (names := self._names(self._long_tails())):
             has = "has a long tail" if len(names) == 1 else "have long tails"
-            logged = self._names(np.isin(self.model.columns, self.model.logged))
-            listed = _as_list(list(dict.fromkeys([*logged, *names])), " auto")
             yield (
                 f"{_quoted(names)} {has}, so a few large values weigh most; "
-                f"--log{listed} evens that out."
+                f"--log{self._to_log(names)} evens that out."
             )
 
     def categories(self) -> Iterator[str]:

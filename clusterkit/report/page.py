@@ -2,11 +2,10 @@
 
 import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import compress, zip_longest
 from pathlib import PurePath
-from typing import Any
 
 import numpy as np
 
@@ -14,19 +13,21 @@ from clusterkit.data.list_columns import lists_once
 from clusterkit.data.rows.local import local
 from clusterkit.data.schema import level_name
 from clusterkit.errors import OptionError
-from clusterkit.evaluate.profile import Profile, explained, profile_of
+from clusterkit.evaluate.disclosure import Disclosure
+from clusterkit.evaluate.profile import Profile, explained
 from clusterkit.io.destination import Destination
 from clusterkit.io.guard import refuse_overwrites
 from clusterkit.methods.base_result import Result
 from clusterkit.report import verdicts
 from clusterkit.report.account import account_of, command_line, python_call, rows_left_out
 from clusterkit.report.chart import chart_of, css_colour, plain_number
+from clusterkit.report.content import worded
 from clusterkit.report.examples import examples_of
 from clusterkit.report.figures import colour
 from clusterkit.report.markup import filled
-from clusterkit.report.quotes import quotes_of
 from clusterkit.report.showing import result_content
 from clusterkit.report.wording import cluster_words, numbers, percent, telling_lines
+from clusterkit.spelling import with_keywords
 from clusterkit.support.arrays import Floats, Ints
 from clusterkit.support.words import count, listing
 
@@ -70,26 +71,28 @@ class PageFile:
         self._destination = Destination(path)
 
     def write(
-        self,
-        result: Result,
-        flags: Mapping[str, Any] | None = None,
-        warnings: Sequence[str] | None = None,
+        self, disclosure: Disclosure, typed: Sequence[str] = (), warnings: Sequence[str] = ()
     ) -> None:
-        """A command knows its flags and its warnings. For a call they are worked out."""
+        """A command gives the words that were `typed`, and its warnings. A result has its own."""
+        result = disclosure.result
         local(result.rows, "--report")
-        if warnings is None:
-            warnings = result.warnings
-        command = command_line(flags["typed"], result.seed) if flags else python_call(result)
         refuse_overwrites(
             [("the input", result.source.name)], [("the page", self._destination.path)]
         )
-        page = _page(result, command, flags or result.origin.keywords, warnings)
+        if typed:
+            said = list(map(disclosure.scrubbed, warnings))
+            page = _page(disclosure, command_line(typed, result.seed), said, str)
+        else:
+            page = _page(disclosure, python_call(disclosure), result.warnings, with_keywords)
         with self._destination.open() as sink:
             sink.write(page.encode())
 
 
-def _page(result: Result, command: str, given: Mapping[str, Any], warnings: Sequence[str]) -> str:
-    model, source, whole = result.model, result.source, profile_of(result)
+def _page(
+    disclosure: Disclosure, command: str, warnings: Sequence[str], spelled: Callable[[str], str]
+) -> str:
+    result, whole = disclosure.result, disclosure.profile
+    model, source = result.model, result.source
     profile = whole.readable()
     shown = sorted(np.argsort(-profile.sizes, kind="stable")[:_MOST_CLUSTERS].tolist())
     cards = _cards(result, profile, shown)
@@ -103,10 +106,12 @@ def _page(result: Result, command: str, given: Mapping[str, Any], warnings: Sequ
         for line in rank
         if line and line.is_used
     ]
-    exemplified = list(dict.fromkeys(told + readable))[:_TYPICAL_COLUMNS]
+    asked = [name for name in disclosure.shown if name in readable]
+    exemplified = list(dict.fromkeys(asked + told + readable))[: max(len(asked), _TYPICAL_COLUMNS)]
     share, each = explained(result), 3 if len(bands) == 1 else 2
-    quotes = quotes_of(result, shown, _QUOTED_ROWS)
-    has_examples = exemplified or not quotes
+    quotes = disclosure.quotes(shown, _QUOTED_ROWS)
+    # Quotes alone will do, unless there are other columns to show.
+    has_examples = len(disclosure.shown) > bool(quotes and not exemplified)
     return filled(
         "page.html",
         title=f"{count(model.k, 'cluster')} in {_subject(source.name)}",
@@ -116,8 +121,8 @@ def _page(result: Result, command: str, given: Mapping[str, Any], warnings: Sequ
         left_out=list(rows_left_out(result)),
         quotes=quotes,
         explained=None if share is None else percent(share),
-        verdict=list(verdicts.groups_report(result)),
-        warnings=list(dict.fromkeys(warnings)),
+        verdict=list(worded(verdicts.groups_report(result), spelled)),
+        warnings=list(dict.fromkeys(map(spelled, warnings))),
         cards=cards,
         chart=chart_of(result),
         bands=[[cards[at] for at in band] for band in bands],
@@ -125,13 +130,15 @@ def _page(result: Result, command: str, given: Mapping[str, Any], warnings: Sequ
         more_lines=more_lines,
         every_line=len(profile.columns),
         omitted=listing([f"{name} ({why})" for name, why in profile.omitted]),
-        typical=examples_of(result, profile, shown, each, exemplified) if has_examples else None,
+        typical=examples_of(disclosure, profile, shown, each, exemplified)
+        if has_examples
+        else None,
         has_categories=any(name in model.schema.levels for name in exemplified),
         stability=list(verdicts.stability_report(result)),
         votes=list(verdicts.votes_report(result)),
-        account=list(account_of(result)),
+        account=list(account_of(result, spelled)),
         command=command,
-        report=list(result_content(result, given)),
+        report=list(worded(result_content(result), spelled)),
         paint=_paint,
         shade=_shade,
         percent=percent,

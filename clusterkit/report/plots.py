@@ -1,6 +1,7 @@
 """The plots of results, evaluations and comparisons. The commands and the library share them."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +12,7 @@ from clusterkit.data.input import Input
 from clusterkit.data.rows.local import local
 from clusterkit.data.rows.spans import Rows
 from clusterkit.errors import OptionError
+from clusterkit.evaluate.disclosure import Disclosure
 from clusterkit.evaluate.silhouettes import of_labels
 from clusterkit.io.naming import Finder
 from clusterkit.methods.base_result import Result
@@ -62,12 +64,16 @@ def check_rows(rows: Rows, kind: str) -> None:
         refuse_on_sparse(f"--plot-kind {kind}", "choose clusters or profiles")
 
 
-def result_plot(result: Result, kind: str, columns: Selection | None) -> Plot:
-    kind, schema = options.choice(kind, tuple(_KINDS), "--plot-kind"), result.model.schema
-    check_rows(result.rows, kind)
-    return _KINDS[kind](
-        result, plotted_columns(columns, kind, result.source, "the fit", schema.names)
-    )
+def result_plot(disclosure: Disclosure, kind: str, columns: Selection | None) -> Plot:
+    kind = options.choice(kind, tuple(_KINDS), "--plot-kind")
+    check_rows(disclosure.result.rows, kind)
+    return _KINDS[kind](disclosure.result, _named(disclosure, columns, kind))
+
+
+def _named(disclosure: Disclosure, columns: Selection | None, kind: str) -> list[int]:
+    schema = disclosure.own_schema
+    source = replace(disclosure.result.source, schema=schema)
+    return plotted_columns(columns, kind, source, "the fit", schema.names)
 
 
 def _whole_ticks(axes: Any) -> None:
@@ -187,11 +193,8 @@ def evaluation_plot(evaluation: Evaluation, kind: str | None = None) -> Plot:
 def comparison_plot(contests: Sequence[Contest], columns: Selection | None) -> Plot:
     """Both methods' clusters at the last k, and their times at each."""
     last, counts = contests[-1], [contest.k for contest in contests]
-    schema = last.kmeans.model.schema
-    view = View(
-        last.kmeans,
-        plotted_columns(columns, "clusters", last.kmeans.source, "the fit", schema.names),
-    )
+    disclosure = Disclosure(last.kmeans)
+    view = View(disclosure.result, _named(disclosure, columns, "clusters"))
 
     def draw_times(axes: Any) -> None:
         axes.set(xlabel="Number of clusters", ylabel="Elapsed time (ms)", title="Time")

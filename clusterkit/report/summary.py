@@ -1,15 +1,16 @@
 """The report for people: columns, clusters, and agreement with known classes."""
 
 import re
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-from clusterkit.data.input import Input
+import numpy as np
+
 from clusterkit.data.list_columns import lists_once
 from clusterkit.data.preparation_steps import FillGaps
 from clusterkit.data.schema import Schema
 from clusterkit.evaluate.agreement import Agreement, agreement
-from clusterkit.io.choice import BY_REQUEST
+from clusterkit.io.requests import BY_REQUEST, TRUTH
 from clusterkit.methods.base_model import Model
 from clusterkit.methods.base_result import Result
 from clusterkit.options import is_auto
@@ -58,9 +59,8 @@ def _listed(opening: str, items: Sequence[str], is_whole: bool = False) -> list[
     return lines
 
 
-def fit_report(result: Result, source: Input, given: Mapping[str, Any]) -> Content:
-    """`given` holds the options of the call."""
-    k = result.model.k
+def fit_report(result: Result) -> Content:
+    k, source = result.model.k, result.source
     yield from votes_report(result)
     if result.validity:
         rows = [
@@ -68,7 +68,7 @@ def fit_report(result: Result, source: Input, given: Mapping[str, Any]) -> Conte
         ]
         yield Grid(["c", "Xie-Beni", ""], rows, stands_apart=False)
         yield f"c = {k}: {result.iterations} iterations, obj. fcn = {result.objective:f}"
-    if is_auto(given.get("exponent")):
+    if is_auto(result.origin.keywords.get("exponent")):
         exponent = result.model.fields()["exponent"]
         yield f"Exponent {exponent:.4g}, estimated from the numbers of rows and columns."
     if result.model.preparation.step(FillGaps):
@@ -83,9 +83,20 @@ def fit_report(result: Result, source: Input, given: Mapping[str, Any]) -> Conte
         yield f"The replicates disagree ({totals}); --refine searches for a lower total."
     yield from judgement_report(result)
     yield from advice(result, source)
-    if source.truth is not None:
+    if source.truth is not None and (column := source.left_out_as(TRUTH)):
         score = agreement(result.labels, k, source.truth, len(source.truth_names))
-        yield from truth_report(score, given["truth"], source.truth_names)
+        classes = [] if column in source.hidden else source.truth_names
+        yield from truth_report(score, column, classes)
+
+
+def disclosure_report(names: Sequence[str], holder: str, has_every_cell: bool = False) -> Content:
+    """`names` are the columns of text whose values a summary holds."""
+    held = (
+        f"values of these text columns: {listing(names, _ALL_NAMED)}" if names else "no cell's text"
+    )
+    yield f"{holder} holds {held}. --show LIST adds columns, and --hide LIST removes them."
+    if has_every_cell:
+        yield 'Its sheet "rows" holds every cell not hidden; --emit profile writes one without it.'
 
 
 def prediction_report(source: str, model: Model, sizes: Ints, notes: list[str]) -> Content:
@@ -109,15 +120,25 @@ def prediction_report(source: str, model: Model, sizes: Ints, notes: list[str]) 
 def truth_report(
     score: Agreement, column: str, classes: Sequence[str], subject: str = "Clusters"
 ) -> Content:
-    """Each count has its share of the cluster beside it."""
-    confusion, names = score.confusion, [clipped(name, _TITLE_WIDTH) for name in classes]
+    """Each count has its share of the cluster beside it. Classes under one name are pooled."""
+    if len(set(classes)) > (len(classes) > 1):
+        yield from _confusion(score, column, classes, subject)
+    yield f"Matched accuracy {score.accuracy:.1%}, adjusted Rand index {score.adjusted_rand:.4f}"
+
+
+def _confusion(score: Agreement, column: str, every: Sequence[str], subject: str) -> Content:
+    classes = list(dict.fromkeys(every))
+    places = {name: place for place, name in enumerate(classes)}
+    confusion = np.zeros((len(score.confusion), len(classes)), np.int64)
+    np.add.at(confusion.T, [places[name] for name in every], score.confusion.T)
+    names = [clipped(name, _TITLE_WIDTH) for name in classes]
 
     def grid(shown: int) -> Grid:
         rows = [
             [
                 str(j + 1),
                 *(f"{n:,} {f'({n / max(1, counts.sum()):.0%})':>6}" for n in counts[:shown]),
-                names[match] if match >= 0 else "-",
+                names[places[every[match]]] if match >= 0 else "-",
             ]
             for j, (counts, match) in enumerate(
                 zip(confusion[:MOST_CLUSTERS], score.matches, strict=False)
@@ -132,7 +153,6 @@ def truth_report(
     yield grid(shown)
     if len(confusion) > MOST_CLUSTERS or shown < len(classes):
         yield f"(cut from {len(confusion):,} clusters and {len(classes):,} classes)"
-    yield f"Matched accuracy {score.accuracy:.1%}, adjusted Rand index {score.adjusted_rand:.4f}"
 
 
 def comparison_report(

@@ -1,7 +1,6 @@
 """Rows as points: the plane (or space) to show them in, and the part of it worth showing."""
 
 import math
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -12,6 +11,7 @@ from clusterkit.data.list_columns import in_embedding, list_of
 from clusterkit.data.preparation_steps import Log
 from clusterkit.data.rows.local import local
 from clusterkit.data.rows.spans import Rows, with_gaps
+from clusterkit.data.schema import place_of
 from clusterkit.methods.base_result import Result
 from clusterkit.support.arrays import Floats, Ints, cuts
 from clusterkit.support.memory import Workspace
@@ -23,7 +23,6 @@ _MOST_DRIVERS, _DRIVEN_SHARE = 3, 0.75
 # The bulk of the rows is all but this share at each end.
 _TAIL, _LEAST_FOR_TAILS = 0.02, 12
 _RIM, _TICKS = 0.04, 7
-_LATITUDE, _LONGITUDE = {"lat", "latitude"}, {"lon", "lng", "long", "longitude"}
 
 
 def shortened(text: str, most: int = 28) -> str:
@@ -115,7 +114,7 @@ class View:
         self.model, self._rows = result.model, local(result.rows, "a plot")
         self._every_label, names, p = result.labels, result.columns, self._rows.p
         self.columns = list(columns) or (list(range(p)) if p <= 2 else [])
-        places = [_place(names[j]) for j in self.columns]
+        places = [place_of(names[j]) for j in self.columns]
         if places == ["latitude", "longitude"] and not columns:
             self.columns.reverse()
             places.reverse()
@@ -218,12 +217,6 @@ def working_cells(
 
     working, kept = working_rows(rows.compact(positions), preparation)
     return np.asarray(with_gaps(working[:, columns].toarray(), kept, np.nan, Workspace()))
-
-
-def _place(name: str) -> str | None:
-    """Whether a name such as pickupLat or "Longitude (deg)" is a coordinate on the globe."""
-    words = {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+", name)}
-    return "latitude" if words & _LATITUDE else "longitude" if words & _LONGITUDE else None
 
 
 def _drivers(loadings: Floats, names: Sequence[str]) -> str:

@@ -48,7 +48,7 @@ def distinct_lines(profile: Profile, lines: Iterable[int], most: int) -> list[in
 
 def telling_lines(profile: Profile, most: int = 3) -> list[list[int]]:
     """For each cluster, the lines that set it apart most, with one for a column at most."""
-    scores = profile.scores.T
+    scores = (profile.scores if profile.used.all() else profile.scores * profile.is_beyond_chance).T
     # What a cluster is says more than what it is not.
     weights = (np.abs(scores) * np.where(profile.is_level & (scores < 0), 0.7, 1)).round(9)
 

@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clusterkit.data.rows.local import local
-from clusterkit.evaluate.profile import profile_of
 from clusterkit.io.destination import Sink
 from clusterkit.io.writing import Results, json_items, with_blanks, write_columns
 from clusterkit.methods.base_model import Model
@@ -66,7 +65,9 @@ def write_output(result: Result, what: str, sink: Sink, header: bool = True) -> 
             result.rows.n, results_of(result, what), sink, header=header, held=result.held
         )
     elif what == "profile":
-        write_table(profile_of(result).table(), sink, header)
+        from clusterkit.evaluate.disclosure import Disclosure
+
+        write_table(Disclosure(result).profile.table(), sink, header)
     elif what == result.centres_name:
         write_table(dict(zip(result.columns, result.model.centres.T, strict=True)), sink, header)
     else:

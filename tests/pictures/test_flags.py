@@ -21,6 +21,8 @@ NOISE[0, :4] = 7, 7, 7
 REFUSED = {
     "columns": "--columns 1",
     "exclude": "--exclude 1",
+    "show": "--show 1",
+    "hide": "--hide 1",
     "weights": "--weights red",
     "categorical": "--categorical auto",
     "truth": "--truth red",

@@ -30,7 +30,7 @@ class FcmResult(Result):
     """Unpacks as center (c, p), U (c, n) and obj_fcn (iterations,)."""
 
     outputs, extras = ("center", "U", "obj_fcn"), ("exponent", "covariances")
-    centres_name = "center"
+    centres_name, centre_kind = "center", "means weighted by membership"
     principle = "Each row belongs in part to every cluster, and is counted in its strongest."
     model: FcmModel
     _model: FcmModel

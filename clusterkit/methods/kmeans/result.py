@@ -20,6 +20,13 @@ from clusterkit.option_sets import KMeansOptions
 from clusterkit.options import REFIT_STARTS
 from clusterkit.support.arrays import Floats, Ints
 
+_CENTRE_KINDS = {
+    "cityblock": "medians",
+    "hamming": "majorities",
+    "cosine": "means of the rows scaled to length 1",
+    "correlation": "means of the rows centred and scaled to length 1",
+}
+
 
 class KMeansResult(Result):
     """Unpacks as IDX (n,), C (k, p), sumd (k,) and D (n, k)."""
@@ -44,7 +51,7 @@ class KMeansResult(Result):
         self.replicates, self.converged = fit.replicates, fit.converged
         self.iterations = fit.replicates[fit.chosen - 1].iterations
         self.title = f"k-means, k = {model.k}, total {self.total:g}"
-        self._options = options
+        self._options, self.centre_kind = options, _CENTRE_KINDS.get(data.distance.name)
         is_free = not (options.sizes or options.max_iter or options.refine or options.online_phase)
         self.is_plain = is_free and data.distance is SQEUCLIDEAN
         self._masses, self._within = fit.masses, fit.total
