@@ -22,7 +22,7 @@ _OTHERWISE = {
     "--plot": "a plot",
     "--scheduler": "the command's --scheduler",
 }
-_VALUE = r"'[^']*'|[^\s;()]*[^\s;().,:]|[.,](?=\s|$)"
+_VALUE = r"'[^']*'|[^\s;()]*[^\s;().,:]|[.,](?=[\s,;]|$)"
 # Text in double quotes is the user's own, and is matched only so that it stays as it is.
 _FLAG = re.compile(rf'"[^"]*"|(?<![\w-])(--[a-z]+(?:-[a-z]+)*|-[kc]\b)(?= ({_VALUE})|)')
 
@@ -50,7 +50,7 @@ def _keyword(flag: str, value: str | None, rest: str, message: str) -> tuple[str
     words = "|".join(WORDS.get(name, ()))
     if words and (listed := re.match(rf" ({words})\b((, | or )({words})\b)*", rest)):
         return f"{keyword}=" + re.sub(rf"\b({words})\b", r'"\1"', listed[0][1:]), listed.end()
-    if value and re.fullmatch(r"-?\d+(\.\d+)?", value):
+    if value and re.fullmatch(r"-?\d+(\.\d+)?(e[-+]?\d+)?", value):
         return f"{keyword}={value}", 1 + len(value)
     if value and _is_value(value, message):
         return f'{keyword}="{shlex.split(value)[0]}"', 1 + len(value)

@@ -91,9 +91,12 @@ def _skewness(X: Floats) -> Floats:
 
 
 def ranked(ordered: Floats, share: float, below: int = 0) -> Floats:
-    """Each line's value at this share of its way up. NaN, which sorts last, does not count."""
+    """Each line's value at this share of its way up. NaN, which sorts last, does not count.
+
+    It is so many places `below` that, unless the line has too few values to spare any.
+    """
     counts = np.count_nonzero(~np.isnan(ordered), axis=1)
-    places = (share * (counts - 1)).astype(np.intp) - below * (counts > 2)
+    places = (share * (counts - 1)).astype(np.intp) - below * (counts >= _LEAST_VALUES)
     return np.asarray(ordered[np.arange(len(ordered)), places])
 
 

@@ -170,7 +170,7 @@ def judge_kmeans(
             evaluation.criteria["gap"], evaluation.gap_errors = expected - np.log(totals), errors
     chosen = trials[counts.index(evaluation.optimal_k or counts[0])]
     evaluation.optimal_y = chosen.numbers.astype(np.int64)
-    if evaluation.rests_on_specks:
+    if evaluation.rests_on_specks and len(counts) > 1:
         message = (
             f"k = {evaluation.optimal_k} won with clusters of one or two rows, which flatter every "
             "criterion; look at those rows, or let kmeans choose with -k auto"

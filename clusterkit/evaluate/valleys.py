@@ -32,7 +32,7 @@ _MOST_COLUMNS, _PURSUITS, _STRETCHES = 12, 32, 12
 _WIDE_APART, _LEAST_SIDE = 5.3, 0.02
 
 
-class _Verdict(NamedTuple):
+class _Finding(NamedTuple):
     found: bool | None
     is_hidden: bool = False  # by columns of larger spread
 
@@ -60,15 +60,15 @@ class Grouping:
         return self._verdict.is_hidden and not (is_map or self._preparation.step(Standardize))
 
     @cached_property
-    def _verdict(self) -> _Verdict:
+    def _verdict(self) -> _Finding:
         draws = np.random.default_rng(1)
         if len(self._sample) < 8 or not (X := self._continuous(draws)).size:
-            return _Verdict(None if self.has_few_rows else False)
+            return _Finding(None if self.has_few_rows else False)
         spreads = X.std(axis=0)
         is_uneven = bool(spreads.max() > 2 * spreads.min())
         with one_blas_thread():
             if _has_valleys(X, draws):
-                return _Verdict(True)
+                return _Finding(True)
             axes, lengths, _ = np.linalg.svd(_main_axes(X / spreads, draws), full_matrices=False)
             lines, allowances = _directions(X / spreads, axes.T[lengths > 1e-6 * lengths[0]], draws)
             depths = np.array(list(map(_deepest, np.sort(lines, axis=1))))
@@ -76,11 +76,11 @@ class Grouping:
                 # The spread of the rows as they are, along the direction that shows the groups.
                 line = lines[margins.argmax()]
                 seen = np.linalg.norm(line @ X) / np.linalg.norm(line) / len(X) ** 0.5
-                return _Verdict(True, is_uneven and bool(seen < spreads.max() / 2))
+                return _Finding(True, is_uneven and bool(seen < spreads.max() / 2))
             if is_uneven and _has_valleys(X / spreads, draws):
-                return _Verdict(True, True)
+                return _Finding(True, True)
             may_be_parted = _cuts(lines)[1].max() > _WIDE_APART or _could_hide(lengths, len(X))
-        return _Verdict(None if self.has_few_rows or may_be_parted else False)
+        return _Finding(None if self.has_few_rows or may_be_parted else False)
 
     def _continuous(self, draws: np.random.Generator) -> Floats:
         """The sample as the fit saw it, less the holes that coding leaves between its values."""

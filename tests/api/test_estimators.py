@@ -155,3 +155,12 @@ def test_scikit_learn_is_not_imported():
         "assert not {'sklearn', 'pandas', 'pyarrow'} & set(sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+@pytest.mark.filterwarnings("ignore::clusterkit.ClusterkitWarning")
+@pytest.mark.parametrize("how", [{"init": "k-means++"}, {"init": "random"}, {}, {"max_iter": 1}])
+def test_labels_are_what_predict_gives(how):
+    X = np.random.default_rng(0).integers(1, 6, (500, 5)).astype(float)
+    model = ck.KMeans(4, distance="cityblock", **how).fit(X)
+    assert model.labels_.tolist() == model.predict(X).tolist()
+    assert model.inertia_ == -model.score(X)

@@ -65,11 +65,16 @@ def test_frames_follow_the_column_rules(iris_csv, meas):
 
 def test_standardizing_uses_n_minus_1_and_reports_centres_in_own_units(meas):
     mean, deviation = meas.mean(axis=0), meas.std(axis=0, ddof=1)
-    ours, plain = ck.kmeans(meas, 3, standardize=True), ck.kmeans((meas - mean) / deviation, 3)
+    ours, plain = (
+        ck.kmeans(meas, 3, standardize=True, start="plus"),
+        ck.kmeans((meas - mean) / deviation, 3),
+    )
     np.testing.assert_allclose(ours.C, plain.C * deviation + mean)
     np.testing.assert_allclose(ours.D, plain.D)
     rows = (meas - meas.mean(axis=1)[:, None]) / meas.std(axis=1, ddof=1)[:, None]
-    np.testing.assert_allclose(ck.kmeans(meas, 3, standardize_rows=True).D, ck.kmeans(rows, 3).D)
+    np.testing.assert_allclose(
+        ck.kmeans(meas, 3, standardize_rows=True, start="plus").D, ck.kmeans(rows, 3).D
+    )
 
 
 @pytest.mark.parametrize(

@@ -36,10 +36,22 @@ def test_every_call_takes_a_path(iris_csv, meas):
 @pytest.mark.parametrize("ending", ["", "Total;27;20;\n"])
 def test_the_profile_is_the_commands(cli, monkeypatch, ending):
     Path("shop.csv").write_text(SHOP.replace("?", "none") + ending)
-    done = cli("kmeans", "shop.csv", "-k2", "--na", "none", "--skip-rows", 1, "--emit", "profile")
+    done = cli(
+        "kmeans",
+        "shop.csv",
+        "-k2",
+        "--na",
+        "none",
+        "--skip-rows",
+        1,
+        "--emit",
+        "profile",
+        "--show",
+        "vip",
+    )
     result = ck.kmeans("shop.csv", 2, na="none", skip_rows=1)
     monkeypatch.chdir("..")
-    profile = pickle.loads(pickle.dumps(result)).profile()
+    profile = pickle.loads(pickle.dumps(result)).profile(show="vip")
     assert "vip=yes" in profile["column"].tolist()
     written = pd.read_csv(io.StringIO(done.stdout), dtype={"used": "boolean"})
     pd.testing.assert_frame_equal(profile, written, check_dtype=False)

@@ -86,7 +86,7 @@ def test_a_given_min_improvement_stops_where_matlab_does(meas, path, least):
 @pytest.mark.parametrize("copies", [1, 100])
 def test_a_stop_far_from_settled_is_kept_with_one_warning(meas, copies):
     small = np.tile(meas / 1e5, (copies, 1))
-    with pytest.warns(ck.ConvergenceWarning, match="--min-improvement") as caught:
+    with pytest.warns(ck.ConvergenceWarning, match="min_improvement=1e-05") as caught:
         result = ck.fcm(small, 3, min_improvement=1e-5)
     assert (len(caught), result.iterations, result.converged) == (1, 2, False)
     assert ck.fcm(small, 3).iterations > 10

@@ -63,19 +63,19 @@ def test_clusters_that_cross_keep_their_shapes():
 @pytest.mark.parametrize(
     ("given", "named"),
     [
-        ({"k": 4}, "-k 4"),
-        ({"k": "auto"}, "-k auto"),
-        ({"distance": "cosine"}, "--distance"),
+        ({"k": 4}, "k=4"),
+        ({"k": "auto"}, 'k="auto"'),
+        ({"distance": "cosine"}, 'distance="cosine"'),
         ({"standardize": False}, "standardize=False"),
-        ({"standardize_rows": True}, "--standardize-rows"),
-        ({"missing": "mean"}, "--missing"),
-        ({"columns": "visits"}, "--columns"),
-        ({"log": "visits"}, "--log"),
-        ({"categorical": "plan"}, "--categorical"),
+        ({"standardize_rows": True}, "standardize_rows=True"),
+        ({"missing": "mean"}, 'missing="mean"'),
+        ({"columns": "visits"}, "columns="),
+        ({"log": "visits"}, "log="),
+        ({"categorical": "plan"}, "categorical="),
         ({"exclude": "spend"}, '"spend" is one of the model'),
         ({"weights": "spend"}, '"spend" is one of the model'),
-        ({"replicates": 3}, "--replicates"),
-        ({"refine": True}, "--refine"),
+        ({"replicates": 3}, "replicates="),
+        ({"refine": True}, "refine=True"),
     ],
 )
 def test_a_contradiction_is_refused(given, named):
@@ -109,7 +109,7 @@ def test_the_command_takes_nameless_columns_in_order_and_spares_the_model(tmp_pa
 
 def test_a_malformed_count_is_named_by_its_own_flag():
     model = ck.kmeans([0, 1, 10, 11], 2).model
-    with pytest.raises(ck.OptionError, match=r"^-k must be"):
+    with pytest.raises(ck.OptionError, match=r"^k must be"):
         ck.kmeans([0, 1, 10, 11], "two", start=model)
 
 

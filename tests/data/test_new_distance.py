@@ -56,5 +56,5 @@ def test_the_plus_start_measures_by_it(X, path):
 
 
 def test_single_row_moves_are_refused(X):
-    with pytest.raises(ck.OptionError, match="chebyshev distance cannot be used with --online"):
+    with pytest.raises(ck.OptionError, match="chebyshev distance cannot be used with online"):
         ck.kmeans(X, 3, distance="chebyshev", online_phase=True)

@@ -109,6 +109,7 @@ def test_rows_of_weight_zero_change_no_criterion(meas):
 
 @pytest.mark.parametrize(("n", "p"), [(12, 1), (14, 3), (40, 2), (6, 9)])
 @pytest.mark.filterwarnings("ignore::clusterkit.RemedyWarning")
+@pytest.mark.filterwarnings("ignore:.*clusters of one or two rows")
 def test_reference_sets_side_by_side_give_the_real_loops_values(n, p, monkeypatch):
     X = oracle.blobs(n, n, p, 3)
     quick = ck.evalclusters(X, "1:5", "gap", replicates=2)

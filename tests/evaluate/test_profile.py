@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 import clusterkit as ck
 from clusterkit.evaluate import profile
+from clusterkit.evaluate.disclosure import Disclosure
 from clusterkit.io.formats import typed
 
 pytestmark = pytest.mark.filterwarnings("ignore::clusterkit.ClusterkitWarning")
@@ -53,7 +54,7 @@ def test_every_column_matches_pandas(seed, method, weighted, standardize):
     expected |= {f"churn={level}": frame.churn == level for level in ("No", "Yes")}
     assert set(lines.index) == set(expected)
     for name, values in expected.items():
-        wanted = by_hand(values.to_numpy(), result.IDX, weights)
+        wanted = by_hand(values.to_numpy(), result.IDX, 1 if name == "w" else weights)
         assert lines.loc[name].iloc[1:].tolist() == pytest.approx(wanted, 1e-11, 1e-12)
 
 
@@ -81,7 +82,7 @@ def test_a_column_is_judged_by_all_its_blocks(monkeypatch):
     ]
     assert lines.loc["late=yes", "all":].tolist() == pytest.approx([0.4, 0, 0.8])
     omitted = {"name": "too many levels", "nothing": "empty", "day": "dates"}
-    assert dict(profile.profile_of(result).omitted) == omitted
+    assert dict(Disclosure(result).profile.omitted) == omitted
 
 
 @pytest.mark.parametrize(("shift", "scale"), [(1e12, 1), (0, 1e200), (0, 1e-200)])

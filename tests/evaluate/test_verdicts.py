@@ -86,6 +86,7 @@ def test_evalclusters_refines():
     assert (plain.totals > refined.totals).any()
 
 
+@pytest.mark.filterwarnings("ignore:.*clusters of one or two rows")
 def test_labels_are_told_from_counts():
     labels = np.arange(150) // 50
     assert ck.evalclusters(IRIS, labels).values == pytest.approx([487.3309], abs=1e-3)
@@ -160,3 +161,12 @@ def test_stability_draws_nothing_from_the_stream_and_ignores_threads():
         assert (result.known_stability is not None) == asked
         found.append([stream.rand(1)[0], *result.stability])
     assert found[0] == found[1]
+
+
+def test_the_verdict_ignores_the_order_of_the_rows():
+    for seed in range(12):  # near the border between two verdicts
+        g = np.random.default_rng(seed)
+        X = g.normal(size=(g.choice([60, 3000]), 3)).round(1)
+        X[::2, 0] += 2.6 if len(X) > 60 else 4.3
+        found = {ck.kmeans(rows, 2).has_groups for rows in (X, X[::-1], g.permutation(X))}
+        assert len(found) == 1

@@ -45,7 +45,8 @@ def test_a_fit_is_that_of_the_table_prepared_by_hand(method):
     frame = customers()
     result = method(frame, 2, categorical="plan,zone", log="spend", standardize=True, start="plus")
     by_hand = pd.get_dummies(frame, columns=["plan", "zone"], prefix_sep="=")[result.columns]
-    by_hand = by_hand.astype(float).assign(spend=np.log1p(frame.spend))
+    scale = max(frame.spend.min(), np.exp(np.log(frame.spend).mean()) / 100)
+    by_hand = by_hand.astype(float).assign(spend=np.log1p(frame.spend / scale))
     numeric = ["spend", "senior", "age", "active"]
     mean, deviation = by_hand[numeric].mean(), by_hand[numeric].std()
     by_hand[numeric] = (by_hand[numeric] - mean) / deviation
@@ -53,7 +54,7 @@ def test_a_fit_is_that_of_the_table_prepared_by_hand(method):
     assert result.IDX.tolist() == expected.IDX.tolist()
     centres = pd.DataFrame(expected.model.centres, columns=result.columns)
     centres[numeric] = centres[numeric] * deviation + mean
-    centres["spend"] = np.expm1(centres.spend)
+    centres["spend"] = np.expm1(centres.spend) * scale
     np.testing.assert_allclose(result.model.centres, centres, atol=1e-9)
     assert result.columns[:5] == ["plan=", "plan=None", "plan=basic", "plan=gold", "spend"]
     assert result.columns[-3:] == ["zone=2", "zone=7", "zone=10"]
@@ -97,7 +98,7 @@ def test_a_model_scores_a_raw_file_in_any_format(cli, command):
     flags = ["--categorical", "auto", "--log", "auto", "--standardize", "--save-model", "m.json"]
     fitted = cli(*command, 3, "jan.csv", *flags, "--emit", "idx")
     assert 'logged: "spend".' in fitted.stderr
-    assert json.loads(Path("m.json").read_text())["version"] == 2
+    assert json.loads(Path("m.json").read_text())["version"] == 3
     other = frame.iloc[:, ::-1].astype({"senior": float}).replace({"plan": {"": None}})
     other.to_parquet("feb.parquet")
     other.rename(columns=str.upper).to_csv("feb.csv", index=False, na_rep="NA")
@@ -152,9 +153,9 @@ def test_a_scratch_file_changes_nothing():
 
 
 def test_starts_and_centres_of_a_log_are_in_the_datas_units():
-    result = ck.kmeans([-99, -9999, 9, 999], start=[-50, 50], log="1")
-    np.testing.assert_allclose(result.C, [[-999], [99]])
-    assert result.total == pytest.approx(4 * np.log(10) ** 2)
+    result = ck.kmeans([-3, -63, 1, 7], start=[-50, 50], log="1")
+    np.testing.assert_allclose(result.C, [[-15], [3]])
+    assert result.total == pytest.approx(10 * np.log(2) ** 2)
     assert result.model.logged == ["x1"]
 
 
@@ -165,7 +166,8 @@ def test_auto_logs_neither_flags_nor_a_lone_typo():
 
 
 def test_standardized_rows_are_logged_first():
-    X = np.random.default_rng(0).lognormal(size=(30, 4))
+    X = np.random.default_rng(0).lognormal(2, size=(30, 4)).round()
+    X[:4] = 1 + 5 * np.eye(4)  # counts from 1 keep the plain formula
     result = ck.kmeans(X, 2, log="1-4", standardize_rows=True)
     np.testing.assert_allclose(result.C, ck.kmeans(np.log1p(X), 2, standardize_rows=True).C)
 
@@ -225,3 +227,51 @@ def test_the_kernel_tells_cells_apart_as_arrow_does(tmp_path_factory, cells, oth
     (found,) = block.encoded([1])
     assert arrow.take(found.distinct, found.places) == block.text(1)
     assert found.counts.tolist() == np.bincount(found.places).tolist()
+
+
+@pytest.mark.parametrize("unit", [1e-6, 1e6, 1e-200, 1e200])
+@pytest.mark.parametrize("log", ["spend", "auto"])
+def test_the_log_does_not_depend_on_the_unit(unit, log):
+    frame = customers()[["spend", "age"]]
+    frame.loc[:20, "spend"] = 0
+    plain, other = (ck.kmeans(X, 3, log=log, standardize=True) for X in (frame, frame * [unit, 1]))
+    assert other.model.logged == ["spend"]
+    assert other.IDX.tolist() == plain.IDX.tolist()
+    np.testing.assert_allclose(other.C, plain.C * [unit, 1])
+
+
+def test_the_scale_of_a_log_goes_by_weight():
+    X, counts = np.array([1e-9, 10, 1000, 1e5, 1e-30]), np.array([1, 5, 2, 3, 0])
+    fits = ck.kmeans(X, 2, log="1", weights=counts), ck.kmeans(X.repeat(counts), 2, log="1")
+    for fit in fits:  # the logs to base 10 add up to 17, over 11 rows
+        assert fit.model.preparation.fields()["log_scale"] == pytest.approx([10 ** (17 / 11 - 2)])
+
+
+@pytest.mark.filterwarnings("ignore::clusterkit.DataWarning")
+@pytest.mark.parametrize("missing", ["partial", "skip"])
+@pytest.mark.parametrize("columns", ["plan,spend", "plan,zone"])
+def test_a_row_with_no_value_has_no_cluster(missing, columns):
+    frame = customers().astype({"zone": str}).replace({"plan": {"": "basic"}})
+    whole = ck.kmeans(
+        frame, 2, columns=columns, categorical=columns.removesuffix(",spend"), missing=missing
+    ).model
+    frame.loc[7, ["plan", "spend", "zone"]] = "", np.nan, "NA"
+    frame.loc[8, "plan"] = ""
+    result = ck.kmeans(
+        frame, 2, columns=columns, categorical=list(whole.schema.levels), missing=missing
+    )
+    for IDX in result.IDX, result.predict(frame), whole.predict(frame):
+        assert np.flatnonzero(IDX == 0).tolist() == [7]
+
+
+def test_unicode_forms_are_one_level_and_case_is_pointed_out():
+    frame = pd.DataFrame({"city": ["Malm\xf6", "Malmo\u0308", "Oslo", "oslo"] * 5})
+    with pytest.warns(ck.DataWarning, match='only in case.*"Oslo" and "oslo"'):
+        result = ck.kmeans(frame, 3, categorical="auto")
+    assert result.columns == ["city=Malm\xf6", "city=Oslo", "city=oslo"]
+    assert result.predict(frame).tolist() == result.IDX.tolist()
+
+
+def test_compare_logs_a_list():
+    frame = pd.DataFrame({"v": list(np.random.default_rng(0).lognormal(size=(40, 3)))})
+    assert ck.compare(frame, 2, log="v")[0].fcm.model.logged == ["v[1]", "v[2]", "v[3]"]

@@ -40,12 +40,15 @@ def test_the_remedy_says_what_it_did_and_leaves_matlabs_runs_alone(capsys):
         mended = ck.kmeans(X, 12, replicates=2, seed=ours, display="final")
     (message,) = (str(warning.message) for warning in caught)
     assert all(
-        part in message for part in (f"{plain.total:g}", f"{mended.total:g}", "--start plus")
+        part in message for part in (f"{plain.total:g}", f"{mended.total:g}", 'start="plus"')
     )
     assert mended.total < plain.total * (1 - 1 / 24)
     assert mended.replicates == plain.replicates
     assert ours.rand(3).tolist() == theirs.rand(3).tolist()
-    assert capsys.readouterr().out.endswith(f"Best total sum of distances = {mended.total:g}\n")
+    assert capsys.readouterr().out.splitlines()[2:] == [
+        f"A search lowered the total from {plain.total:g} to {mended.total:g}.",
+        f"Best total sum of distances = {mended.total:g}",
+    ]
     np.testing.assert_allclose(mended.D.min(axis=1).sum(), mended.total)
 
 
@@ -103,6 +106,7 @@ def test_evalclusters_mends_each_count_with_one_warning():
     assert ck.evalclusters(X, [19, 20, 21], start="plus").totals[1] > evaluation.totals[1]
 
 
+@pytest.mark.filterwarnings("ignore:.*clusters of one or two rows")
 def test_evalclusters_stops_at_the_distinct_rows():
     with pytest.warns(ck.DataWarning, match="only 3 distinct"):
         assert ck.evalclusters([0, 0, 1, 1, 5, 5], "2:5").k.tolist() == [2, 3]

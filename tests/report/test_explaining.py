@@ -8,7 +8,8 @@ import pandas as pd
 import pytest
 
 import clusterkit as ck
-from clusterkit.evaluate.profile import outline_of, profile_of
+from clusterkit.evaluate.disclosure import Disclosure
+from clusterkit.evaluate.profile import outline_of
 from clusterkit.report.wording import cluster_words
 
 
@@ -111,4 +112,4 @@ def test_like_clusters_get_different_words_and_a_fact_is_said_once():
     frame["plan"] = frame["copy"] = np.where(group < 2, "none", "full")
     result = ck.kmeans(frame, start=[[9, 9, 9, -1], [9, 9, 9, 1], [0, 0, 0, 0]])
     assert cluster_words(outline_of(result), 2)[:2] == ["high a; low d", "high a, d"]
-    assert cluster_words(profile_of(result), 9)[2] == "low a, b, c; always plan=full"
+    assert cluster_words(Disclosure(result).profile, 9)[2] == "low a, b, c; always plan=full"

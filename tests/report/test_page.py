@@ -52,7 +52,8 @@ def read(path="r.html"):
 
 def test_a_page_worked_by_hand(cli):
     Path("in.csv").write_text(SMALL)
-    done = cli("kmeans", "in.csv", "--start", "0;20", "--names", "Low,High", "--report", "r.html")
+    command = "kmeans", "in.csv", "--start", "0;20", "--names", "Low,High"
+    done = cli(*command, "--report", "r.html", "--show", "id,plan")
     page = read()
     assert "6 rows were sorted into 2 clusters" in page.text
     assert "97.4%" in page.text  # 150 of 154
@@ -65,7 +66,7 @@ def test_a_page_worked_by_hand(cli):
     assert closing.count("1 of 7 rows has missing values") == 1
     assert closing.count("Rows were left out for gaps") == 1
     assert "Stability" not in page.text
-    assert done.stdout == cli("kmeans", "in.csv", "--start", "0;20", "--names", "Low,High").stdout
+    assert done.stdout == cli(*command).stdout
 
 
 @pytest.mark.parametrize("seed", [["--seed", "random"], ["--seed=random"]])
@@ -82,7 +83,7 @@ def test_users_text_stays_text_and_nothing_is_loaded(tmp_path):
     X = pd.DataFrame({MARKUP: [1, 2, 3, 7, 8, 9], "b": [1, 2, 1, 5, 6, 5], f"{MARKUP}2": MARKUP})
     X.index = [f"{MARKUP}{row}" for row in range(6)]
     result = ck.kmeans(X, 2, names=[MARKUP, "\x1b\ud800"])
-    result.report(tmp_path / "r.html")
+    result.report(tmp_path / "r.html", show=["index", f"{MARKUP}2"])
     for page in read(tmp_path / "r.html"), Page(result._repr_html_()):
         assert "<img src=x" in page.text
         assert "49" not in page.text.split()
@@ -163,14 +164,14 @@ def test_typical_rows_have_the_commonest_level(tmp_path):
     X = pd.DataFrame({"x": [0, 0, 5, 10, 10, 100, 101], "line": [*"ffdff", "d", "d"]})
     result = ck.kmeans(X, 2, categorical=["line"])
     assert result.D[:, result.labels[0]].argmin() == 2
-    result.report(tmp_path / "r.html")
+    result.report(tmp_path / "r.html", show="line")
     shown = [row for row in read(tmp_path / "r.html").rows if {"f", "d"} & {*row}]
     assert sorted("f" in row for row in shown) == [False] * 2 + [True] * 3
 
 
 def test_typical_rows_mirror_a_mixed_cluster(tmp_path):
     X = pd.DataFrame({"x": range(20), "term": [*"b" * 7, *"a" * 8, *"c" * 5]})
-    ck.kmeans(X, 1, categorical=["term"]).report(tmp_path / "r.html")
+    ck.kmeans(X, 1, categorical=["term"]).report(tmp_path / "r.html", show="x")
     rows = read(tmp_path / "r.html").rows
     assert [cell for row in rows for cell in row if cell in ("a", "b", "c")] == ["a", "b", "c"]
 
@@ -199,7 +200,8 @@ def embeddings():
 
 @pytest.mark.parametrize("command", ["kmeans -k 2", "fcm -c 2"])
 def test_embeddings_are_told_by_their_text(cli, command):
-    told = cli(*command.split(), embeddings(), "--report", "r.html", "-o", "o.parquet").stderr
+    told = cli(*command.split(), embeddings(), "-o", "o.parquet").stderr
+    cli(*command.split(), "v.parquet", "--report", "r.html", "--show", "text")
     page = read()
     assert "using 1 column: v (16 numbers)" in told
     for text in told, page.text:
@@ -224,9 +226,9 @@ def test_the_opening_line_names_thirty_columns_once_each(cli):
     assert f"using 30 columns: {', '.join(names)} " in " ".join(told.split())
 
 
-def test_an_excluded_column_labels_no_row(cli):
+def test_only_shown_columns_label_rows(cli):
     Path("in.csv").write_text(SMALL)
-    cli("kmeans", "in.csv", "--start", "20;0", "--exclude", "id", "--report", "r.html")
+    cli("kmeans", "in.csv", "--start", "20;0", "--show", "plan", "--report", "r.html")
     assert ["2", "2", "a", "2"] in read().rows  # cluster, row, plan and x
 
 
@@ -237,8 +239,35 @@ def test_sparse_rows_give_the_page_of_their_dense_copy(tmp_path, distance):
     pages = []
     for rows in X, sparse.csr_array(X):
         result = ck.kmeans(rows, 3, distance=distance, start="plus")
-        result.report(tmp_path / "r.html")
+        result.report(tmp_path / "r.html", show="x1")
         page = read(tmp_path / "r.html")
         pages.append((page.rows[:30], [value for name, value in page.attributes if name == "d"]))
         assert result.plot("profiles", ax=Figure().add_subplot()).collections
     assert pages[0] == pages[1]
+
+
+def test_a_report_does_not_fit_again(meas, tmp_path, monkeypatch):
+    with pytest.warns(ck.ConvergenceWarning):
+        result = ck.kmeans(meas, 3, max_iter=1)
+    monkeypatch.setattr(result.origin, "course", None)
+    result.report(tmp_path / "r.html")
+    assert "Failed to converge" in read(tmp_path / "r.html").text
+
+
+def test_no_row_with_a_cluster_is_a_warning(cli):
+    done = cli(
+        "fcm",
+        embeddings(),
+        "-c",
+        3,
+        "--min-membership",
+        1,
+        "--report",
+        "r.html",
+        "--show",
+        "text",
+        "--max-iter",
+        1,
+    )
+    assert (done.returncode, len(done.stdout.splitlines()) >= 7) == (0, True)
+    assert "no row reaches --min-membership 1" in done.stderr

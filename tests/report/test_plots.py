@@ -158,3 +158,18 @@ def test_categories_logs_and_rows_with_gaps_are_drawn(meas, ax):
     assert sum(len(dots.get_offsets()) for dots in ax.collections) == 150
     ax = result.plot(columns="a,kind=v", ax=Figure().add_subplot())
     assert (ax.get_xscale(), ax.get_ylabel()) == ("asinh", "kind=v")
+
+
+def test_a_plot_leaves_what_the_first_figure_sets_up(meas, monkeypatch):
+    """A notebook's backend turns interactive mode on when pyplot first needs it."""
+    from matplotlib import pyplot, rcParams
+
+    figure = pyplot.figure
+
+    def first_figure(**settings):
+        monkeypatch.setitem(rcParams, "figure.dpi", 123)
+        return figure(**settings)
+
+    monkeypatch.setattr(pyplot, "figure", first_figure)
+    pyplot.close(ck.kmeans(meas, 3).plot().figure)
+    assert rcParams["figure.dpi"] == 123

@@ -71,7 +71,7 @@ def test_predict_names_a_missing_column_and_a_bad_line(cli):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"version": 3}, "upgrade"),
+        ({"version": 4}, "upgrade"),
         ({"format": "other"}, "not a clusterkit model"),
         ({"centres": [[1], [2]]}, "shape"),
         ({"deviation": [0, 1]}, "above 0"),
@@ -133,3 +133,52 @@ def test_a_model_with_any_field_spoilt_works_or_gets_one_line(name, tmp_path):
                 refusals.append(str(error))
     assert all("\n" not in refusal for refusal in refusals)
     assert any('"binary_scale"' in refusal for refusal in refusals)
+
+
+def test_a_log_of_version_2_has_no_scale_and_one_of_version_3_keeps_it():
+    rows = pd.DataFrame({"dose": [0.004, 0.03, 0.2]})
+    for name, expected in ("log-v2", [1, 1, 2]), ("log-v3", [1, 2, 2]):
+        assert ck.load_model(MODELS / f"{name}.json").predict(rows).tolist() == expected
+
+
+def test_both_unicode_forms_in_a_version_2_model_keep_their_clusters():
+    model = ck.load_model(MODELS / "forms-v2.json")
+    assert sorted(model.predict(pd.DataFrame({"city": ["Malm\xf6", "Malmo\u0308"]}))) == [1, 2]
+
+
+def months(n=90):
+    spend, visits = np.random.default_rng(0).normal(50 + 20 * (np.arange(n) % 3), size=(2, n))
+    return pd.DataFrame({"spend": spend, "visits": visits})
+
+
+def test_an_empty_column_is_not_filled(cli):
+    months().to_csv("jan.csv", index=False)
+    months().assign(visits=np.nan).to_csv("feb.csv", index=False)
+    cli("kmeans", "jan.csv", "-k", 3, "--missing", "mean", "--save-model", "m.json")
+    for model in "m.json", MODELS / "kmeans-v1.json":
+        done = cli("predict", model, "feb.csv")
+        assert (done.returncode, done.stdout) == (1, "")
+        assert 'column "visits" has no value in 90 rows' in done.stderr
+
+
+def test_many_more_gaps_are_a_warning_and_one_is_not():
+    model = ck.kmeans(months(), 3, missing="mean").model
+    assert model.predict(months()[:1].assign(visits=np.nan)).all()
+    with pytest.warns(ck.DataWarning) as caught:
+        model.predict(months(20).assign(visits=np.nan))
+    assert '"visits" is empty in 20 of 20 rows, against 0% in training' in str(caught[0].message)
+
+
+@pytest.mark.parametrize("n", [90, 100_000])
+def test_one_far_row_does_not_widen_the_range(n, tmp_path):
+    X = months(n)
+    X.loc[n - 2, "spend"] = 1e6
+    ck.kmeans(X, 4).model.save(tmp_path / "m.json")
+    with pytest.warns(ck.DataWarning, match='"spend" reaches 5000, far outside'):
+        ck.load_model(tmp_path / "m.json").predict([[5000, 70]])
+
+
+def test_a_small_far_group_among_many_rows_does():
+    X = months(100_000)
+    X.loc[[5, 77_777], "spend"] = 1e6
+    assert ck.kmeans(X, 4).model.predict([[1e6, 70]]).all()

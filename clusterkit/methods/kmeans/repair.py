@@ -54,12 +54,12 @@ def margin(costs: Floats) -> float:
     return float(costs.mean() / 2)
 
 
-class Verdict(NamedTuple):
+class Mending(NamedTuple):
     fault: str | None  # of the run, which was then mended
     lowest: float  # of the totals met on the way
 
 
-def mend(partition: Partition, masses: Floats, costs: Floats, listen: Listener) -> Verdict:
+def mend(partition: Partition, masses: Floats, costs: Floats, listen: Listener) -> Mending:
     """Go on from the centres of a converged run with these masses and costs.
 
     If it has a fault, the partition is left at a sound result.
@@ -77,12 +77,12 @@ def mend(partition: Partition, masses: Floats, costs: Floats, listen: Listener) 
         settle(partition, centres)
         untie(partition)
         if partition.total() < costs.sum() - fall:
-            return Verdict("a poor minimum, which was mended", lowest)
+            return Mending("a poor minimum, which was mended", lowest)
     if not has_ties:
-        return Verdict(None, lowest)
+        return Mending(None, lowest)
     settle(partition, original)
     untie(partition)
-    return Verdict("ties that predict would break otherwise, so those rows were moved", lowest)
+    return Mending("ties that predict would break otherwise, so those rows were moved", lowest)
 
 
 def untie(partition: Partition) -> None:
