@@ -3,7 +3,7 @@
 `pyarrow.array`, `pyarrow.scalar` and `to_numpy` all import pandas, so this goes by buffers.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -52,6 +52,10 @@ def to_numpy(array: Array, null: float = np.nan) -> NDArray[Any]:
 def from_strings(strings: Sequence[str]) -> Array:
     encoded = [string.encode(errors="surrogateescape") for string in strings]
     return _text(b"".join(encoded), np.cumsum([0, *map(len, encoded)], dtype=np.int32))
+
+
+def repeated(text: str, count: int) -> Array:
+    return take(from_strings([text]), np.zeros(count, np.int32))
 
 
 def to_strings(cells: Array) -> list[str]:
@@ -103,6 +107,28 @@ def matches(cells: Array, pattern: str) -> Flags:
     return to_numpy(call("match_substring_regex", cells, options=options))
 
 
+def find(cells: Array, text: str) -> Ints:
+    """The byte at which `text` first occurs in each cell, or -1."""
+    return to_numpy(call("find_substring", cells, options=compute.MatchSubstringOptions(text)))
+
+
+def ends_with(cells: Array, text: str) -> Flags:
+    return to_numpy(call("ends_with", cells, options=compute.MatchSubstringOptions(text)))
+
+
+def lengths(cells: Array) -> Ints:
+    """In bytes."""
+    return to_numpy(call("binary_length", cells), 0)
+
+
+def is_utf8(cells: Array) -> bool:
+    try:
+        cells.validate(full=True)
+    except pa.ArrowInvalid:
+        return False
+    return True
+
+
 def extract(cells: Array, pattern: str) -> list[Array]:
     """One array for each named group of `pattern`."""
     groups = call("extract_regex", cells, options=compute.ExtractRegexOptions(pattern))
@@ -113,6 +139,17 @@ def replace(cells: Array, old: str, new: str) -> Array:
     return call("replace_substring", cells, options=compute.ReplaceSubstringOptions(old, new))
 
 
+def substitute(cells: Array, pattern: str, new: str) -> Array:
+    options = compute.ReplaceSubstringOptions(pattern, new)
+    return call("replace_substring_regex", cells, options=options)
+
+
+def hexadecimal(stored: Array) -> Array:
+    cells = cast(stored, pa.binary()).view(pa.string())
+    digits = _text(to_bytes(cells).hex().encode(), 2 * (_ends(cells) - _ends(cells)[0]))
+    return blank_out(digits, to_numpy(call("is_null", stored)))
+
+
 def join(parts: Sequence[Array | str], separator: str = "", null: str = "") -> Array:
     """Each row's parts as one text. A string stands for itself in every row."""
     arrays = [from_strings([p])[0] if isinstance(p, str) else p for p in (*parts, separator)]
@@ -121,13 +158,61 @@ def join(parts: Sequence[Array | str], separator: str = "", null: str = "") -> A
 
 def join_runs(cells: Array, length: int, separator: str) -> Array:
     """Every `length` consecutive cells as one text."""
-    offsets = from_numpy(np.arange(0, len(cells) + 1, length, dtype=np.int32))
-    runs = pa.ListArray.from_arrays(offsets, cells)
+    return join_lists(cells, np.arange(0, len(cells) + 1, length), separator)
+
+
+def join_lists(cells: Array, offsets: Ints, separator: str) -> Array:
+    """The cells from each offset to the next as one text."""
+    runs = pa.ListArray.from_arrays(from_numpy(offsets.astype(np.int32)), cells)
     return call("binary_join", runs, from_strings([separator])[0])
 
 
 def to_bytes(cells: Array) -> bytes:
     """All the texts, end to end."""
-    _, offsets, data = cells.buffers()
-    ends = np.frombuffer(offsets, np.int32)[cells.offset :]
-    return bytes(memoryview(data)[ends[0] : ends[len(cells)]])
+    ends = _ends(cells)
+    return bytes(memoryview(cells.buffers()[2])[ends[0] : ends[-1]])
+
+
+def _ends(cells: Array) -> Ints:
+    return np.frombuffer(cells.buffers()[1], np.int32, len(cells) + 1, 4 * cells.offset)
+
+
+def by_rows(columns: Sequence[Array]) -> Array:
+    """The cells of columns of one type, row after row."""
+    cells = pa.concat_arrays(columns)
+    return take(cells, np.arange(len(cells)).reshape(len(columns), -1).T.ravel())
+
+
+def by_type(convert: Callable[[Array], Array], columns: Sequence[Array]) -> list[Array]:
+    """`convert` for each column. Those of one simple type share a call, as they may be many."""
+    groups: dict[object, list[int]] = {}
+    for at, column in enumerate(columns):
+        kind = column.type
+        is_simple = pa.types.is_primitive(kind) or pa.types.is_string(kind)
+        groups.setdefault(kind if is_simple else at, []).append(at)
+    converted = list(columns)
+    for group in groups.values():
+        some, rows = [columns[at] for at in group], len(columns[group[0]])
+        cells = convert(pa.concat_arrays(some) if len(some) > 1 else some[0])
+        for place, at in enumerate(group):
+            converted[at] = cells.slice(place * rows, rows)
+    return converted
+
+
+def without_views(kind: pa.DataType) -> pa.DataType:
+    """With ordinary text in its dictionaries. Polars uses views, which few kernels take there."""
+
+    def inner(field: pa.Field) -> pa.Field:
+        return field.with_type(without_views(field.type))
+
+    if pa.types.is_dictionary(kind):
+        ordinary = {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}
+        values = ordinary.get(kind.value_type, kind.value_type)
+        return pa.dictionary(kind.index_type, values, kind.ordered)
+    if pa.types.is_struct(kind):
+        return pa.struct(map(inner, kind))
+    if pa.types.is_large_list(kind):
+        return pa.large_list(inner(kind.value_field))
+    if pa.types.is_list(kind) or pa.types.is_fixed_size_list(kind):
+        return pa.list_(inner(kind.value_field), getattr(kind, "list_size", -1))
+    return kind

@@ -16,6 +16,8 @@ from clusterkit.io.requests import SPACES
 from clusterkit.support.arrays import Floats, Ints
 
 BLOCK_CELLS = 1 << 18
+# Some work goes column by column, so wide blocks must not be too short.
+LEAST_BLOCK_ROWS = 256
 _MOST_THREADS = 8
 
 
@@ -74,14 +76,18 @@ class Block(ABC):
         """The column, if the format gives it a type."""
         return None
 
+    def every_cell(self) -> arrow.Array:
+        """Row after row, where all have one type: text, or a matrix's numbers."""
+        return self.cells(slice(None), list(range(self.width)))
+
     def records(self) -> arrow.Array:
         """Of JSON Lines: each as typed, up to where another member would go."""
         raise NotImplementedError
 
     def lines(self, delimiter: str) -> arrow.Array:
         """Each row as a line of delimited text, without its line end."""
-        cells = [quote(self.text(column), delimiter) for column in range(self.width)]
-        return arrow.join(cells, delimiter)
+        cells = arrow.join([arrow.cast(self.every_cell(), pa.string())])
+        return arrow.join_runs(quote(cells, delimiter), self.width, delimiter)
 
 
 def quote(cells: arrow.Array, delimiter: str) -> arrow.Array:

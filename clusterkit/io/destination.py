@@ -26,8 +26,13 @@ _FORMATS = (
     ".xlsx .xlsm .xlsb .xls .ods .numbers .dbf .shp .gpkg .dta .sav .sas7bdat .xpt "
     ".rds .rda .rdata .mat .npy .npz .h5 .hdf .hdf5 .nc .zarr .pkl .pickle .joblib .onnx "
     ".html .htm .md .tex .rtf .doc .docx .odt .pptx .pdf .png .svg .jpg .jpeg .gif .tif .tiff "
-    ".zip .bz2 .xz .zst .lz4 .7z .rar .tar .tgz"
+    ".zip .bz2 .xz .zst .lz4 .7z .rar .tar .tgz .zstd .br .lzma .snappy .z "
+    ".safetensors .fvecs .ivecs .bvecs .fbin .u8bin .pt .pth .ckpt .gguf .faiss .lance .tfrecord "
+    ".libsvm .svm .svmlight .mtx .h5ad .loom .fits .fst .qs .jld2 .msgpack .bson .cbor .pb "
+    ".xltx .xltm .fods .mdb .accdb .zsav .por .jmp .ipynb .kml .kmz .gpx .gml .fgb .topojson "
+    ".geoparquet .las .laz .ply .nii .dcm .nrrd .webp .bmp .avif .heic .jxl .jp2 .ppm .pgm .eps .ps"
 )
+_HAVE_HEADERS = ".csv", ".tsv", ".xlsx"
 _GZIP_LEVEL = 3  # nearly as small as the default of 9, and many times as fast
 
 
@@ -39,6 +44,8 @@ class Sink:
     # For a workbook: the name of the sheet, and any small tables that follow on their own.
     title: str = "rows"
     appendix: dict[str, Columns] = field(default_factory=dict)
+    codec: str | None = None  # inside a Parquet or Arrow file, if not the usual one
+    types: list[Any] | None = None  # of the input's columns, if found before the fit
 
     def write(self, data: bytes) -> None:
         self.is_begun = True
@@ -53,9 +60,9 @@ class Destination:
 
     def __init__(self, path: str | os.PathLike[str] | None, kind: str | None = None) -> None:
         self.path = None if path is None or path == "-" else os.fspath(path)
-        name = (self.path or "").lower()
-        self._zipped = name.endswith(".gz")
-        self.suffix = Path(name.removesuffix(".gz")).suffix
+        self._zipped = (self.path or "").lower().endswith(".gz")
+        self.suffix = suffix_of(self.path)
+        self.codec: str | None = None
         if kind:
             self._choose(kind)
         if self.path is not None:
@@ -64,16 +71,24 @@ class Destination:
 
     def _choose(self, kind: str) -> None:
         suffixes = OUTPUT_FORMATS[kind]
-        if names_a_format(self.suffix) and self.suffix not in suffixes:
+        if self.suffix in _TABLE_SUFFIXES and self.suffix not in suffixes:
             raise OptionError(f"--output-format {kind} contradicts -o {self.path}; leave it out")
+        if names_a_format(self.suffix) and self.suffix not in suffixes:
+            raise OptionError(
+                f"--output-format {kind} contradicts -o {self.path}; name a {suffixes[0]} file"
+            )
         if kind in ("parquet", "arrow") and self.path is None and sys.stdout.isatty():
             raise OptionError(f"--output-format {kind} is not text; add -o FILE or pipe the output")
         self.suffix = self.suffix if self.suffix in suffixes else suffixes[0]
 
-    def check_table(self) -> None:
-        advice = (
-            "name a .csv, .tsv, .parquet, .jsonl, .arrow, .xlsx or .gz file, or use --save for .mat"
-        )
+    def adopt(self, suffix: str, is_zipped: bool, codec: str | None) -> None:
+        """Write this format, whatever the name says."""
+        self.suffix, self._zipped, self.codec = suffix, is_zipped, codec
+
+    def check_table(self, can_save: bool = False) -> None:
+        advice = "name a .csv, .tsv, .parquet, .jsonl, .arrow or .xlsx file"
+        if can_save and str(self.path).lower().endswith(".mat"):
+            advice = f"use --save {self.path}"
         self._check_format("a table", _TABLE_SUFFIXES, advice)
 
     def check_json(self) -> None:
@@ -88,9 +103,9 @@ class Destination:
         with self._errors(), self._open_file() as file:
             if self._zipped:
                 with gzip.GzipFile("", "wb", _GZIP_LEVEL, file, mtime=0) as zipped:
-                    yield Sink(cast(IO[bytes], zipped), self.suffix)
+                    yield Sink(cast(IO[bytes], zipped), self.suffix, codec=self.codec)
             else:
-                yield Sink(file, self.suffix)
+                yield Sink(file, self.suffix, codec=self.codec)
             file.flush()
 
     @contextmanager
@@ -133,8 +148,20 @@ class Destination:
                 draft.replace(target)
 
 
+def suffix_of(path: str | None) -> str:
+    return Path((path or "").lower().removesuffix(".gz")).suffix
+
+
 def names_a_format(suffix: str) -> bool:
     return suffix in _FORMATS.split()
+
+
+def refuse_headless(suffix: str) -> None:
+    """For --no-output-header."""
+    if names_a_format(suffix) and suffix not in _HAVE_HEADERS:
+        raise OptionError(
+            f"--no-output-header is for CSV and workbooks, not {suffix}; leave it out"
+        )
 
 
 def _is_stream(path: str) -> bool:

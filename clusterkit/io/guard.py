@@ -4,14 +4,25 @@ import os
 import stat
 import sys
 from collections.abc import Iterable
-from contextlib import suppress
+from contextlib import closing, suppress
 
 from clusterkit.errors import OptionError
-from clusterkit.io.byte_source import changed, stamp
+from clusterkit.io.byte_source import ByteSource, changed, stamp
+from clusterkit.io.destination import Destination
+from clusterkit.io.formats import arrow_files, parquet
+from clusterkit.io.formats.typed import ArrowTable
 from clusterkit.io.table import Table
+from clusterkit.io.text.delimited import DelimitedTable
+from clusterkit.support.memory import Workspace
 
 # What a file is to the user, such as "INPUT" or "--save", and its path, if one was given.
 type Role = tuple[str, str | None]
+_GZIP, _HEAD_BYTES = b"\x1f\x8b", 16
+_SIGNED = {
+    parquet.SIGNATURE: (".parquet", parquet.codec_of),
+    arrow_files.SIGNATURES[0]: (".arrow", arrow_files.codec_of),
+    arrow_files.SIGNATURES[1]: (".arrows", arrow_files.codec_of),
+}
 
 
 def _identity(path: str | None, is_read: bool) -> object:
@@ -40,11 +51,41 @@ def refuse_overwrites(read: Iterable[Role], written: Iterable[Role]) -> None:
             raise OptionError(f"{role} would overwrite {other} ({path}); give another name")
 
 
+def keep_format(table: Table, destination: Destination) -> None:
+    """A table is replaced only by its own format and compression, whatever its name says.
+
+    Only those that are written are known here, so any other that can be read is refused.
+    """
+    path = str(destination.path)
+    with open(path, "rb") as file:
+        stored = file.read(_HEAD_BYTES)
+    # With no memory to spare, the whole file is mapped, not read.
+    with closing(ByteSource.open(path, Workspace(1))) as source:
+        head, is_zipped = source.head(_HEAD_BYTES), stored.startswith(_GZIP)
+        if head != stored and not is_zipped:
+            raise _would_lose(table, "its compression")
+        for signature, (suffix, codec_of) in _SIGNED.items():
+            if table.is_typed and head.startswith(signature):
+                destination.adopt(suffix, is_zipped, codec_of(source.whole()))
+                return
+    # A subclass is another format that is read by way of text, such as a workbook.
+    if not (table.is_json or type(table) is DelimitedTable):
+        raise _would_lose(table, table.loses or "its format")
+    destination.adopt("", is_zipped, None)
+
+
 def refuse_lossy_rewrite(table: Table, header: bool) -> None:
     """A table is replaced only by rows that hold all of it."""
-    loses = table.loses or ("its header" if table.labels is not None and not header else None)
-    if loses:
-        raise OptionError(f"-o would overwrite {table.name} and lose {loses}; give another name")
+    if table.loses:
+        raise _would_lose(table, table.loses)
+    if table.labels is not None and not header:
+        raise _would_lose(table, "its header")
+    if isinstance(table, ArrowTable) and table.names != table.schema.names:
+        raise _would_lose(table, "the names of its columns")
+
+
+def _would_lose(table: Table, what: str) -> OptionError:
+    return OptionError(f"-o would overwrite {table.name} and lose {what}; give another name")
 
 
 class Watch:

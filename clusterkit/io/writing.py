@@ -1,6 +1,7 @@
 """Writing results, alone or beside the rows they belong to, a block at a time."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import io
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, islice
@@ -11,11 +12,12 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from clusterkit.errors import DataError, OutputError
-from clusterkit.io import arrow
-from clusterkit.io.blocks import BLOCK_CELLS, Block, quote, read_ahead
+from clusterkit.io import arrow, carried
+from clusterkit.io.blocks import BLOCK_CELLS, LEAST_BLOCK_ROWS, Block, quote, read_ahead
 from clusterkit.io.byte_source import changed
-from clusterkit.io.destination import Sink, names_a_format
-from clusterkit.io.formats import arrow_files, json_writing, parquet, sheets
+from clusterkit.io.destination import Sink, names_a_format, refuse_headless
+from clusterkit.io.formats import arrow_files, json_writing, parquet, sheets, times
+from clusterkit.io.formats.typed import ArrowTable
 from clusterkit.io.naming import beside
 from clusterkit.io.requests import SPACES, ColumnRequest, Style
 from clusterkit.io.table import Table
@@ -25,7 +27,7 @@ from clusterkit.support.arrays import Columns, Floats, Ints
 # The new columns for rows start:stop. An integer 0 and a NaN are written as empty cells.
 type Results = Callable[[int, int], Columns]
 _PLAIN = Style()
-_LEAST_ROWS = 64
+_LEAST_ROWS, _MOST_CELLS = 64, 1 << 21  # of the results in a part, where they are many
 NO_LINES = Block.held
 _JSON_LINES = (*OUTPUT_FORMATS["jsonl"], ".json")
 _BINARY = {
@@ -33,6 +35,7 @@ _BINARY = {
     ".arrows": arrow_files.write_stream,
     **dict.fromkeys((".arrow", ".feather", ".ipc"), arrow_files.write_file),
 }
+_LOOKS = {"profile": sheets.rounded}  # by a sheet's title
 
 
 @dataclass(frozen=True)
@@ -43,9 +46,22 @@ class _Part:
     new: Columns
 
 
+def prepare_rows(
+    table: Table, suffix: str, header: bool, clustered: Collection[str], words: str = ""
+) -> list[pa.DataType]:
+    """Refuse rows that could not be written, with results that hold these `words`.
+
+    Returns the `types` for their sink.
+    """
+    output = _Output(Sink(io.BytesIO(), suffix), table.style, header, table, clustered)
+    if not (output.has_types or table.is_json):
+        output.encode(words.encode(errors="surrogateescape"))
+    return output.types
+
+
 def write_rows(table: Table, results: Results, sink: Sink, header: bool = True) -> None:
     """Write a loaded table's rows as they were typed, with `results` after them."""
-    output = _Output(sink, table.style, table)
+    output = _Output(sink, table.style, header, table)
 
     def carry(make: Callable[[], Block]) -> tuple[int, list[arrow.Array]]:
         block = make()
@@ -53,14 +69,14 @@ def write_rows(table: Table, results: Results, sink: Sink, header: bool = True) 
 
     def parts() -> Iterator[_Part]:
         start = 0
-        for rows, carried in read_ahead(carry, table.blocks()):
+        for rows, own in read_ahead(carry, table.blocks()):
             if start + rows <= (table.rows or 0):
-                yield from output.parts(start, rows, carried, results)
+                yield from output.parts(start, rows, own, results)
             start += rows
         if start != table.rows:
             raise changed(table.name)
 
-    output.write(parts(), header)
+    output.write(parts())
 
 
 def stream_rows(
@@ -72,7 +88,10 @@ def stream_rows(
     with_input: bool = True,
 ) -> None:
     """Read, `assign(values, first_row)` and write in one pass. `table.notes` is then complete."""
-    output = _Output(sink, table.style, table) if with_input else _Output(sink, _PLAIN)
+    if with_input:
+        output = _Output(sink, table.style, header, table, request.exact or ())
+    else:
+        output = _Output(sink, _PLAIN, header)
 
     def parts() -> Iterator[_Part]:
         first = 0
@@ -86,7 +105,7 @@ def stream_rows(
     def assign_some(values: Floats, first: int, start: int, stop: int) -> Columns:
         return assign(values[start - first : stop - first], start)
 
-    output.write(parts() if with_input else _with_places(parts(), lambda: table.held), header)
+    output.write(parts() if with_input else _with_places(parts(), lambda: table.held))
 
 
 def write_columns(
@@ -101,9 +120,9 @@ def write_columns(
 
     Columns may also hold text or flags.
     """
-    output = _Output(sink, style)
+    output = _Output(sink, style, header)
     parts = output.parts(0, n, [], results) if n else [_Part([], results(0, 0))]
-    output.write(_with_places(parts, lambda: held), header)
+    output.write(_with_places(parts, lambda: held))
 
 
 def with_blanks(values: NDArray[Any], before: Ints, axis: int = 0) -> NDArray[Any]:
@@ -126,100 +145,132 @@ def _with_places(parts: Iterable[_Part], held: Callable[[], Ints]) -> Iterator[_
 
 def json_items(values: NDArray[Any]) -> bytes:
     """What goes between the brackets of an array in JSON. An empty or infinite value is null."""
-    flat = values.ravel()
-    flat = np.where(np.isinf(flat), np.nan, flat) if flat.dtype.kind == "f" else flat
-    items = arrow.join([arrow.cast(_to_arrow(flat), pa.string())], null="null")
+    items = arrow.join([arrow.cast(_to_arrow(_finite(values.ravel())), pa.string())], null="null")
     for length in values.shape[:0:-1]:
         items = arrow.join(["[", arrow.join_runs(items, length, ","), "]"])
     return arrow.to_bytes(arrow.join_runs(items, len(items), ","))
 
 
-class _Output:
-    def __init__(self, sink: Sink, style: Style, table: Table | None = None) -> None:
-        table = table if table and table.is_carried else None
-        self._sink, self._table = sink, table
-        if sink.suffix == ".tsv":
-            style = replace(style, delimiter="\t")
-        elif sink.suffix == ".csv" and style.delimiter.isspace():
-            style = replace(style, delimiter=",")
-        self._style = style
-        has_records = table is not None and table.is_json
-        self._is_json = sink.suffix in _JSON_LINES or (
-            has_records and not names_a_format(sink.suffix)
-        )
-        self._keeps_records = has_records and self._is_json
-        has_types = sink.suffix in (*_BINARY, *_JSON_LINES, ".xlsx")
-        self._is_typed = has_types and not self._keeps_records
-        if table and has_records and not self._is_json:
-            table.keep()  # a header needs every record's keys
-        if table and sink.suffix == ".xlsx" and table.rows is None:  # sooner than by writing it
-            table.keep()
-            sheets.check_sheet_size(sum(make().rows for make in table.blocks()), len(table.names))
-        self._types = parquet.column_types(table) if self._is_typed and table else []
-        self._step = _LEAST_ROWS
-        self._holds_lists = self._is_json or sink.suffix in _BINARY
-        if table and self._holds_lists:
-            table.keep_lists()
+def _finite(values: NDArray[Any]) -> NDArray[Any]:
+    return np.where(np.isinf(values), np.nan, values) if values.dtype.kind == "f" else values
 
-    def _kept[Item](self, items: Sequence[Item]) -> list[Item]:
-        """Of the table's columns. As text in a cell, an embedding would bury the rest."""
-        skipped = self._table.unwritten if self._table and not self._holds_lists else ()
-        return [item for column, item in enumerate(items) if column not in skipped]
+
+class _Output:
+    """What can be known not to fit the format is refused at once."""
+
+    def __init__(
+        self,
+        sink: Sink,
+        style: Style,
+        header: bool,
+        table: Table | None = None,
+        clustered: Collection[str] = (),
+    ) -> None:
+        table, suffix = table if table and table.is_carried else None, sink.suffix
+        has_records = table is not None and table.is_json
+        if has_records and not names_a_format(suffix):
+            suffix = _JSON_LINES[0]
+        if not header:
+            refuse_headless(suffix)
+        if suffix == ".tsv":
+            style = replace(style, delimiter="\t")
+        elif suffix == ".csv" and style.delimiter.isspace():
+            style = replace(style, delimiter=",")
+        self._sink, self._table, self._style, self._has_header = sink, table, style, header
+        self._is_json = suffix in _JSON_LINES
+        self._keeps_records = has_records and self._is_json
+        self._holds_lists = self._is_json or suffix in _BINARY
+        self.has_types = (self._holds_lists or suffix == ".xlsx") and not self._keeps_records
+        # Text and matrices lie row after row. They stay so until enough rows have gathered.
+        self._goes_by_rows = bool(table and self.has_types and not table.is_typed)
+        self._step, self.types = _LEAST_ROWS, sink.types or []
+        if table:
+            self._prepare(table, clustered)
+
+    def _prepare(self, table: Table, clustered: Collection[str]) -> None:
+        suffix = self._sink.suffix
+        if table.is_json and not self._keeps_records:
+            table.keep()  # a header needs every record's keys
+        if self._holds_lists:
+            table.keep_lists()
+        if isinstance(table, ArrowTable) and suffix == ".parquet":
+            parquet.check_types(table.schema)
+        elif isinstance(table, ArrowTable) and suffix not in _BINARY:
+            times.check_zones(table.schema.types)
+        if self.has_types and self._sink.types is None:
+            top = int(self._has_header) if suffix == ".xlsx" else None
+            self.types = carried.survey(table, clustered, top)
+
+    def _labels(self) -> list[str]:
+        if not (table := self._table):
+            return []
+        labels = table.labels or table.names
+        return [labels[column] for column in carried.written_columns(table, self._holds_lists)]
 
     def carry(self, block: Block) -> list[arrow.Array]:
         if self._table is None:
             return []
         if self._keeps_records:
             return [block.records()]
-        if self._is_typed:
-            return self._kept(parquet.typed_columns(self._table, block, self._types))
-        delimiter = self._style.delimiter
-        if self._table.unwritten:
-            self._table.loses = self._table.loses or "its embedding"
-            return [quote(block.text(c), delimiter) for c in self._kept(range(block.width))]
-        return [block.lines(delimiter)]
+        if self._goes_by_rows:
+            return [pa.FixedSizeListArray.from_arrays(block.every_cell(), block.width)]
+        if not self._table.is_typed:
+            return [block.lines(self._style.delimiter)]
+        columns = carried.stored_columns(self._table, block, self._holds_lists)
+        return columns if self.has_types else arrow.by_type(self._cells, columns)
 
     def parts(
-        self, first: int, rows: int, carried: list[arrow.Array], results: Results
+        self, first: int, rows: int, own: list[arrow.Array], results: Results
     ) -> Iterator[_Part]:
         """Ask for results in portions. The first, a small one, tells how wide they are."""
         done = 0
         while done < rows:
             stop = min(rows, done + self._step)
             new = results(first + done, first + stop)
-            self._step = max(_LEAST_ROWS, BLOCK_CELLS // max(1, len(new)))
-            yield _Part([column[done:stop] for column in carried], new)
+            usual, most = (cells // max(1, len(new)) for cells in (BLOCK_CELLS, _MOST_CELLS))
+            self._step = max(_LEAST_ROWS, usual, min(most, LEAST_BLOCK_ROWS))
+            yield _Part([column.slice(done, stop - done) for column in own], new)
             done = stop
 
-    def write(self, parts: Iterable[_Part], header: bool) -> None:
-        remaining = iter(parts)
+    def write(self, parts: Iterable[_Part]) -> None:
+        remaining = _gathered(parts) if self._goes_by_rows else iter(parts)
         # Two parts are made before anything is written, so that a small table fails cleanly.
         opening = list(islice(remaining, 2))
-        parts = chain(opening, remaining)
         existing = self._table.names if self._table else []
         new_names = beside(existing, list(opening[0].new))
-        columns = ([*part.carried, *map(_to_arrow, part.new.values())] for part in parts)
+        parts = chain(opening, remaining)
         if write := _BINARY.get(self._sink.suffix):
-            write(self._sink.file, [*existing, *new_names], columns)
-            return
-        if self._is_json:
+            columns = read_ahead(self._columns, parts)
+            first = next(columns)
+            schema = carried.schema_of(self._table, [*existing, *new_names], first)
+            batches = (pa.record_batch(each, schema=schema) for each in chain([first], columns))
+            write(self._sink.file, schema, batches, self._sink.codec)
+        elif self._is_json:
             names = new_names if self._keeps_records else [*existing, *new_names]
-            for text in read_ahead(partial(json_writing.lines, names), columns):
+            for text in read_ahead(lambda p: json_writing.lines(names, self._columns(p)), parts):
                 self._sink.write(text)
-            return
-        if self._sink.suffix == ".xlsx":
-            labels = self._table.labels if self._table else None
-            sheets.write(
-                self._sink, [*self._kept(labels or existing), *new_names] * header, columns
-            )
-            return
-        style = self._style
-        top = "\ufeff".encode() if style.bom else b""
-        if header:
-            top += self._header(new_names) + style.newline.encode()
-        self._sink.write(self._encode(top))
-        for text in read_ahead(self._lines, parts):
-            self._sink.write(text)
+        elif self.has_types:
+            self._write_workbook([*self._labels(), *new_names], map(self._columns, parts))
+        else:
+            top = "\ufeff".encode() if self._style.bom else b""
+            if self._has_header:
+                top += self._header(new_names) + self._style.newline.encode()
+            self._sink.write(self.encode(top))
+            for text in read_ahead(self._lines, parts):
+                self._sink.write(text)
+
+    def _columns(self, part: _Part) -> list[arrow.Array]:
+        own, new = part.carried, part.new.values()
+        if self._table and self._goes_by_rows:
+            own = carried.typed_columns(self._table, own[0].flatten(), self.types)
+        return [*own, *map(_to_arrow, map(_finite, new) if self._is_json else new)]
+
+    def _write_workbook(self, names: list[str], parts: Iterable[list[arrow.Array]]) -> None:
+        tables = {self._sink.title: (names * self._has_header, parts)}
+        for title, table in self._sink.appendix.items():
+            tables[title] = list(table), [list(map(_to_arrow, table.values()))]
+        book = [sheets.Sheet(title, *table, _LOOKS.get(title)) for title, table in tables.items()]
+        sheets.write(self._sink.file, book)
 
     def _header(self, new_names: list[str]) -> bytes:
         table, delimiter = self._table, self._style.delimiter
@@ -227,29 +278,29 @@ class _Output:
         if table and table.header_line and delimiter == table.style.delimiter:
             typed = [table.header_line]
         elif table:
-            names = [*self._kept(table.labels or table.names), *new_names]
+            names = [*self._labels(), *new_names]
         quoted = quote(arrow.from_strings(names), delimiter).view(pa.binary()).to_pylist()
         return delimiter.encode().join([*typed, *quoted])
 
     def _lines(self, part: _Part) -> bytes:
         style = self._style
-        cells = [*part.carried, *map(self._cells, part.new.values())]
+        new = list(map(_to_arrow, part.new.values()))
+        cells = [*part.carried, *arrow.by_type(self._cells, new)]
         # An empty cell would vanish in a run of spaces, and a blank line is passed over.
         empty = "NaN" if style.delimiter == SPACES else '""' if len(cells) == 1 else ""
         lines = arrow.join([arrow.join(cells, style.delimiter, empty), style.newline])
-        return self._encode(arrow.to_bytes(lines))
+        return self.encode(arrow.to_bytes(lines))
 
-    def _cells(self, values: NDArray[Any]) -> arrow.Array:
-        style = self._style
-        cells = arrow.cast(_to_arrow(values), pa.string())
-        if values.dtype.kind == "f" and style.decimal != ".":
+    def _cells(self, column: arrow.Array) -> arrow.Array:
+        style, kind, cells = self._style, column.type, json_writing.cell_text(column)
+        if pa.types.is_floating(kind) and style.decimal != ".":
             cells = arrow.replace(cells, ".", style.decimal)
-        plain = values.dtype.kind in "biuf" and style.delimiter in ",;|\t ".replace(
-            style.decimal, ""
-        )
-        return cells if plain else quote(cells, style.delimiter)
+        is_bare = pa.types.is_floating(kind) or pa.types.is_integer(kind) or kind == pa.bool_()
+        if is_bare and style.delimiter in ",;|\t ".replace(style.decimal, ""):
+            return cells
+        return quote(cells, style.delimiter)
 
-    def _encode(self, utf8: bytes) -> bytes:
+    def encode(self, utf8: bytes) -> bytes:
         if self._style.encoding == "utf-8":
             return utf8
         text, encoding = utf8.decode(errors="surrogateescape"), self._style.encoding
@@ -258,8 +309,27 @@ class _Output:
         except UnicodeEncodeError as error:
             raise OutputError(
                 f'the rows are in {encoding}, which has no "{text[error.start]}"; '
-                "change --names, or write a .xlsx or .parquet file"
+                "write a .xlsx or .parquet file instead"
             ) from None
+
+
+def _gathered(parts: Iterable[_Part]) -> Iterator[_Part]:
+    """A wide table's blocks have few rows, and each part costs something for every column."""
+
+    def joined() -> _Part:
+        own = pa.concat_arrays([part.carried[0] for part in short])
+        new = {name: np.concatenate([part.new[name] for part in short]) for name in short[0].new}
+        return _Part([own], new)
+
+    short, rows = list[_Part](), 0
+    for part in parts:
+        short.append(part)
+        rows += len(part.carried[0])
+        if rows >= LEAST_BLOCK_ROWS or len(part.new) >= part.carried[0].type.list_size:
+            yield joined() if len(short) > 1 else part
+            short, rows = [], 0
+    if short:
+        yield joined()
 
 
 def _to_arrow(values: NDArray[Any]) -> arrow.Array:

@@ -15,28 +15,33 @@ from clusterkit.data.random_stream import DRAWN_SEEDS, as_stream
 from clusterkit.errors import DataWarning, OptionError
 from clusterkit.events import Progress
 from clusterkit.io.blocks import limit_threads
-from clusterkit.io.destination import Destination, Sink
+from clusterkit.io.destination import Destination, Sink, refuse_headless, suffix_of
 from clusterkit.io.guard import (
     Role,
     Watch,
     is_same_file,
+    keep_format,
     refuse_lossy_rewrite,
     refuse_overwrites,
 )
 from clusterkit.io.loading import load_table
 from clusterkit.io.opening import open_table
+from clusterkit.io.picture_signatures import is_picture
 from clusterkit.io.requests import ColumnRequest, ReadOptions
 from clusterkit.io.start_centres import is_model_file
 from clusterkit.io.table import Features, Table
+from clusterkit.io.writing import prepare_rows
 from clusterkit.option_sets import PrepareOptions, from_given
 from clusterkit.report.console import Console
 from clusterkit.report.summary import columns_report
 from clusterkit.saving.outputs import write_table
 from clusterkit.support.arrays import Columns
 from clusterkit.support.memory import Workspace
+from clusterkit.support.words import as_flag
 
 type Given = dict[str, Any]
 _MOST_WARNINGS = 20
+_TABLE_FLAGS = "output_format", "no_output_header"
 
 
 class Job:
@@ -56,15 +61,15 @@ class Job:
         self.stream = as_stream(flags.get("seed", 0))
         self.header = not flags["no_output_header"]
         self.emit = flags.get("emit") or "rows"
-        if (
-            not flags.get("emit")
-            and "save" in flags
-            and str(flags["output"]).lower().endswith(".json")
-        ):
+        if not flags.get("emit") and "save" in flags and suffix_of(flags["output"]) == ".json":
             self.emit = "json"
+        for name in filter(flags.get, _TABLE_FLAGS) if self.emit == "json" else ():
+            raise OptionError(f"{as_flag(name)} is for tables, not for JSON; leave it out")
+        self._destination: Destination | None = None
+        self._types: list[Any] | None = None
         # Rows would scroll the report off the screen.
         self.is_report_only = sys.stdout.isatty() and not any(
-            map(flags.get, ("emit", "output", "output_format"))
+            map(flags.get, ("emit", "output", *_TABLE_FLAGS))
         )
         if (flags.get("plot_kind") or flags.get("plot_columns")) and not flags["plot"]:
             raise OptionError("--plot-kind and --plot-columns need --plot FILE")
@@ -100,6 +105,8 @@ class Job:
             refuse_overwrites(
                 [("--start", flags["start"])], [r for r in others if r[0] != "--save-model"]
             )
+        for part in () if self.header else parts:
+            refuse_headless(suffix_of(part))
         self.watch = Watch(inputs)
 
     def destination(self) -> Destination:
@@ -107,14 +114,20 @@ class Job:
         if self.emit == "json":
             destination.check_json()
         else:
-            destination.check_table()
+            can_save = "save" in self.flags and not self.flags["scheduler"]
+            destination.check_table(can_save and not is_picture(self.source))
+        if not self.header:
+            refuse_headless(destination.suffix)
+        self._destination = destination
         return destination
 
     @contextmanager
     def writing(self, table: Table, destination: Destination) -> Iterator[Sink]:
         """The last use of `table`. If the output replaces it, nothing of it may be lost."""
+        if self.replaces_input and self._types is None:  # otherwise `loaded` has seen to it
+            keep_format(table, destination)
         with destination.open() as sink:
-            sink.title = self.emit
+            sink.title, sink.types = self.emit, self._types
             yield sink
             if self.replaces_input:
                 refuse_lossy_rewrite(table, self.header)
@@ -150,12 +163,21 @@ class Job:
                 Progress(f"Read {rows:,} rows", 0, None)
             )
             source, features = load_table(table, self.request, self.threads, self.workspace)
-            if self.replaces_input:
-                refuse_lossy_rewrite(table, self.header)
+            if "emit" in self.flags and self.emit == "rows" and not self.is_report_only:
+                self._prepare_rows(table, features.names)
             source.reopen, source.locate = partial(nullcontext, table), table.locate
             self.introduce(source, features)
             with source.naming_lines():
                 yield table, source
+
+    def _prepare_rows(self, table: Table, clustered: list[str]) -> None:
+        """So that no fit is made for rows that cannot be written."""
+        destination = self._destination or self.destination()
+        if self.replaces_input:
+            keep_format(table, destination)
+            refuse_lossy_rewrite(table, self.header)
+        names = self.flags["names"] or ""
+        self._types = prepare_rows(table, destination.suffix, self.header, clustered, names)
 
     def write_summary(self, columns: Columns, destination: Destination) -> None:
         """The table of `evalclusters` or `compare`, unless the report on a terminal shows it."""

@@ -1,14 +1,14 @@
 """Arrow's own formats: files, also called Feather, and streams."""
 
-from collections.abc import Iterable, Iterator
-from itertools import chain
-from typing import IO
+import re
+from collections.abc import Callable, Iterable, Iterator
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from clusterkit.io import arrow
+from clusterkit.errors import OutputError
 from clusterkit.io.formats.frames import register_periods, stored_table
 from clusterkit.io.formats.typed import damaged
 from clusterkit.io.requests import ReadOptions
@@ -17,6 +17,8 @@ from clusterkit.support.memory import Workspace
 
 _FILE = b"ARROW1\0\0"
 SIGNATURES = _FILE, b"\xff\xff\xff\xff"
+_FRAMES = {b"\x04\x22\x4d\x18": "lz4", b"\x28\xb5\x2f\xfd": "zstd"}
+_HEAD = 32 << 20  # which has room for the widest schema
 
 
 def arrow_table(
@@ -71,25 +73,37 @@ def _joined(batches: list[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     yield from pa.Table.from_batches(batches).combine_chunks().to_batches()
 
 
-def write_stream(file: IO[bytes], names: list[str], parts: Iterable[list[arrow.Array]]) -> None:
-    schema, batches = _batches(names, parts)
-    with pa.ipc.new_stream(file, schema) as writer:
-        for batch in batches:
-            writer.write_batch(batch)
+def codec_of(content: NDArray[np.uint8]) -> str | None:
+    """Arrow does not tell, but each compressed buffer is its length and then a frame."""
+    found = re.search(b"\0\0\0(%b)" % b"|".join(map(re.escape, _FRAMES)), content[:_HEAD].data)
+    return _FRAMES[found[1]] if found else None
 
 
-def write_file(file: IO[bytes], names: list[str], parts: Iterable[list[arrow.Array]]) -> None:
-    schema, batches = _batches(names, parts)
-    with pa.ipc.new_file(file, schema) as writer:
-        if "dictionary" in str(schema.types):  # a file has one set of categories for all its rows
+def write_stream(
+    file: IO[bytes], schema: pa.Schema, batches: Iterable[pa.RecordBatch], codec: str | None
+) -> None:
+    _write(pa.ipc.new_stream, file, schema, batches, codec)
+
+
+def write_file(
+    file: IO[bytes], schema: pa.Schema, batches: Iterable[pa.RecordBatch], codec: str | None
+) -> None:
+    if "dictionary" in str(schema.types):  # a file has one set of categories for all its rows
+        try:
             batches = pa.Table.from_batches(batches, schema).unify_dictionaries().to_batches()
+        except pa.ArrowException:
+            problem = "an Arrow file cannot hold these categories, which differ between batches"
+            raise OutputError(f"{problem}; write an .arrows stream instead") from None
+    _write(pa.ipc.new_file, file, schema, batches, codec)
+
+
+def _write(
+    begin: Callable[..., Any],
+    file: IO[bytes],
+    schema: pa.Schema,
+    batches: Iterable[pa.RecordBatch],
+    codec: str | None,
+) -> None:
+    with begin(file, schema, options=pa.ipc.IpcWriteOptions(compression=codec)) as writer:
         for batch in batches:
             writer.write_batch(batch)
-
-
-def _batches(
-    names: list[str], parts: Iterable[list[arrow.Array]]
-) -> tuple[pa.Schema, Iterable[pa.RecordBatch]]:
-    batches = (pa.RecordBatch.from_arrays(columns, names) for columns in parts)
-    first = next(batches)
-    return first.schema, chain([first], batches)

@@ -1,126 +1,326 @@
-"""Writing a workbook. A cell is a number, a truth value or text, and never a formula or a link."""
+"""Writing a workbook. A cell is a number, a truth value or text, and never a formula or a link.
 
-import io
-import math
-from collections.abc import Iterable, Sequence
-from itertools import chain, islice
-from tempfile import TemporaryDirectory
-from typing import Any
+A workbook is a zip file of XML (ECMA-376). A sheet's XML is made by Arrow, many rows at once.
+"""
 
+import re
+import shutil
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, count, islice, product, starmap
+from string import ascii_uppercase
+from tempfile import TemporaryFile
+from typing import IO, Any
+
+import numpy as np
 import pyarrow as pa
 
 from clusterkit.errors import OutputError
 from clusterkit.io import arrow
-from clusterkit.io.destination import Sink
-from clusterkit.io.formats.typed import as_text
+from clusterkit.io.blocks import read_ahead
+from clusterkit.io.formats.json_writing import cell_text, plain
+from clusterkit.support.arrays import Ints, cuts
 
 MOST_ROWS, MOST_COLUMNS, MOST_CHARACTERS = 1_048_576, 16_384, 32_767
 _MOST_DIGITS = 15  # a spreadsheet turns any more into zeros
-_WIDTHS, _MEASURED_ROWS = (9, 40), 200
+_WIDTHS, _MEASURED_ROWS, _SHOWN_DIGITS = (9, 40), 200, 11
 _PATTERNS = {1000: "#,##0", 10: "0.0", 0.001: "0.000", 0: "0.0E+00"}  # from each size up
 _ADVICE = "write a .csv or .parquet file instead"
+_PIECE_CELLS = 1 << 16
+_ZIP_LEVEL = 3
+
+_PROLOGUE = '<?xml version="1.0" encoding="UTF-8" standalone="yes"?>\n'
+_SCHEMAS = "http://schemas.openxmlformats.org"
+_MAIN = f'xmlns="{_SCHEMAS}/spreadsheetml/2006/main"'
+_RELATIONS = f"{_SCHEMAS}/officeDocument/2006/relationships"
+# The kinds of cell, and what goes before and after the text of each.
+_NUMBER, _TRUTH, _TEXT = range(3)
+_TAGS = (
+    ('"><v>', '" t="b"><v>', '" t="inlineStr"><is><t xml:space="preserve">'),
+    ("</v></c>", "</v></c>", "</t></is></c>"),
+)
+_ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", "\r": "&#13;"}
+# What XML cannot hold is written as _x0001_, so text that looks like that has its _ escaped.
+_UNSAFE = "[\\x00-\\x08\\x0b\\x0c\\x0e-\\x1f\ufffe\uffff]"
+_LIKE_AN_ESCAPE = "x[0-9A-Fa-f]{4}"
+
+
+@dataclass(frozen=True)
+class Look:
+    pattern: str = "General"  # for a number
+    is_heading: bool = False
+    align: str = "general"
+
+
+@dataclass(frozen=True)
+class Sheet:
+    title: str
+    header: Sequence[str]
+    parts: Iterable[list[arrow.Array]]  # each is the columns of some rows
+    # For a small table: a cell's look, from its row below the header, its column and its value.
+    look: Callable[[int, int, Any], Look] | None = None
+
+
+def rounded(row: int, column: int, value: Any) -> Look:
+    """For a sheet that is to be read: a few digits show, and the cells hold them all."""
+    if not (isinstance(value, float) and value % 1 > 0):
+        return Look()
+    return Look(next(pattern for least, pattern in _PATTERNS.items() if abs(value) >= least))
 
 
 def check_sheet_size(rows: int, columns: int) -> None:
     """`rows` includes any header."""
-    for count, most, what in ((rows, MOST_ROWS, "rows"), (columns, MOST_COLUMNS, "columns")):
-        if count > most:
-            raise OutputError(f"a sheet holds {most:,} {what}, and this needs {count:,}; {_ADVICE}")
+    for size, most, what in ((rows, MOST_ROWS, "rows"), (columns, MOST_COLUMNS, "columns")):
+        if size > most:
+            raise OutputError(f"a sheet holds {most:,} {what}, and this needs {size:,}; {_ADVICE}")
 
 
-def _cells(column: arrow.Array) -> list[Any]:
-    kind = column.type
-    if pa.types.is_boolean(kind) or pa.types.is_float64(kind):
-        return list(column.to_pylist())
-    if pa.types.is_integer(kind):
-        return [v if v is None or abs(v) < 10**_MOST_DIGITS else str(v) for v in column.to_pylist()]
-    texts = arrow.to_strings(as_text(column))
-    if pa.types.is_floating(kind):  # by way of its text, so that 0.1 stays 0.1
-        return [float(text) if text else None for text in texts]
-    if pa.types.is_decimal(kind):
-        return [float(t) if 0 < len(t.strip("-0.")) <= _MOST_DIGITS + 1 else t for t in texts]
+def check_lengths(cells: arrow.Array, above: int, columns: Sequence[int]) -> None:
+    """`cells` are rows of these columns, one after another, with that many rows `above` them."""
+    for place in np.flatnonzero(arrow.lengths(cells) > MOST_CHARACTERS).tolist():
+        # Excel counts in UTF-16, where an emoji is two.
+        length = len(arrow.to_strings(cells[place : place + 1])[0].encode("utf-16-le")) // 2
+        if length > MOST_CHARACTERS:
+            row, column = divmod(place, len(columns))
+            raise OutputError(
+                f"a sheet's cell holds {MOST_CHARACTERS:,} characters, and row "
+                f"{above + row + 1:,}, column {columns[column] + 1} has {length:,}; {_ADVICE}"
+            )
+
+
+def write(file: IO[bytes], sheets: Sequence[Sheet]) -> None:
+    """The workbook opens on its first sheet."""
+    from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
+
+    def add(name: str, xml: str, rows: IO[bytes] | None = None) -> None:
+        member, top = ZipInfo(name), (_PROLOGUE + xml).encode()
+        member.compress_type, member.compress_level = ZIP_DEFLATED, _ZIP_LEVEL
+        # Told the size, zipfile uses ZIP64 only where it must. Not every program opens that.
+        member.file_size = len(top) + (rows.tell() if rows else 0)
+        with book.open(member, "w") as stored:
+            stored.write(top)
+            if rows:
+                rows.seek(0)
+                shutil.copyfileobj(rows, stored)
+
+    looks = {Look(): 0}  # each with its number
+    with TemporaryFile() as packed:  # a zip file is not written in order, and `file` may be a pipe
+        with ZipFile(packed, "w") as book:
+            for name, xml in _contents([sheet.title for sheet in sheets]).items():
+                add(name, xml)
+            for number, sheet in enumerate(sheets, 1):
+                with TemporaryFile() as rows:
+                    top = _SheetWriter(sheet, looks).write(rows, is_first=number == 1)
+                    add(f"xl/worksheets/sheet{number}.xml", top, rows)
+            add("xl/styles.xml", _styles(list(looks)))
+        packed.seek(0)
+        shutil.copyfileobj(packed, file)
+
+
+@dataclass(frozen=True)
+class _Piece:
+    """The cells of some rows, one row after another."""
+
+    above: int  # rows of the sheet
+    texts: arrow.Array
+    kinds: Ints
+    looks: Ints | None
+
+
+class _SheetWriter:
+    def __init__(self, sheet: Sheet, looks: dict[Look, int]) -> None:
+        self._sheet, self._looks, self._rows = sheet, looks, int(bool(sheet.header))
+        parts = iter(sheet.parts)
+        first = next(parts)
+        self._parts, self._width = chain([first], parts), len(first)
+        check_sheet_size(self._rows, self._width)
+        spellings = (product(ascii_uppercase, repeat=length) for length in count(1))
+        self._letters = list(map("".join, islice(chain.from_iterable(spellings), self._width)))
+        self._openings = arrow.from_strings([f'<c r="{letters}' for letters in self._letters])
+
+    def write(self, file: IO[bytes], is_first: bool) -> str:
+        """Write the rows and all after them. Returns what goes before, which depends on them."""
+        pieces, opening = self._pieces(), list[_Piece]()
+        while self._rows <= _MEASURED_ROWS and (piece := next(pieces, None)):
+            opening.append(piece)
+        widths, has_text = self._measure(opening)
+        if header := self._sheet.header:
+            looks = (Look(is_heading=True, align="left" if text else "right") for text in has_text)
+            names, kinds = arrow.from_strings(header), np.full(self._width, _TEXT)
+            opening.insert(0, _Piece(0, names, kinds, self._numbered(looks)))
+        for xml in read_ahead(self._xml, chain(opening, pieces)):
+            file.write(xml)
+        file.write(b"</sheetData></worksheet>")
+        frozen = '<pane ySplit="1" topLeftCell="A2" activePane="bottomLeft" state="frozen"/>'
+        columns = "".join(
+            f'<col min="{column}" max="{column}" width="{width}" customWidth="1"/>'
+            for column, width in enumerate(widths, 1)
+        )
+        return (
+            f'<worksheet {_MAIN}><dimension ref="A1:{self._letters[-1]}{max(1, self._rows)}"/>'
+            f'<sheetViews><sheetView tabSelected="{is_first:d}" workbookViewId="0">'
+            f"{frozen * bool(header)}</sheetView></sheetViews><cols>{columns}</cols><sheetData>"
+        )
+
+    def _pieces(self) -> Iterator[_Piece]:
+        """XML is several times the size of its cells, so long parts are cut."""
+        width = self._width
+        for columns, texts, kinds in read_ahead(_cells, self._parts):
+            looks = self._looks_of(columns)
+            for cut in cuts(len(texts), width * (1 + _PIECE_CELLS // width)):
+                above, self._rows = self._rows, self._rows + len(kinds[cut]) // width
+                check_sheet_size(self._rows, width)
+                yield _Piece(above, texts[cut], kinds[cut], None if looks is None else looks[cut])
+
+    def _looks_of(self, columns: list[arrow.Array]) -> Ints | None:
+        if not (look := self._sheet.look):
+            return None
+        rows = zip(*(column.to_pylist() for column in columns), strict=True)
+        return self._numbered(
+            look(row, column, value)
+            for row, values in enumerate(rows, self._rows - bool(self._sheet.header))
+            for column, value in enumerate(values)
+        )
+
+    def _numbered(self, looks: Iterable[Look]) -> Ints:
+        return np.array([self._looks.setdefault(look, len(self._looks)) for look in looks])
+
+    def _measure(self, opening: list[_Piece]) -> tuple[list[int], list[bool]]:
+        """Each column's width, and whether it has text, going by the first rows."""
+        longest = np.array(list(map(len, self._sheet.header)) or [0] * self._width)
+        has_text = np.zeros(self._width, bool)
+        for piece in opening:
+            texts = piece.texts[: _MEASURED_ROWS * self._width]
+            lengths = arrow.to_numpy(arrow.call("utf8_length", texts), 0).reshape(-1, self._width)
+            is_text = piece.kinds[: lengths.size].reshape(lengths.shape) == _TEXT
+            shown = np.where(is_text, lengths, lengths.clip(max=_SHOWN_DIGITS))
+            longest = np.maximum(longest, shown.max(axis=0))
+            has_text |= (is_text & (lengths > 0)).any(axis=0)
+        return (longest + 3).clip(*_WIDTHS).tolist(), has_text.tolist()
+
+    def _xml(self, piece: _Piece) -> bytes:
+        width, texts, kinds = self._width, piece.texts, piece.kinds
+        check_lengths(texts, piece.above, range(width))
+        places = np.arange(len(texts))
+        numbers = np.arange(len(texts) // width) + piece.above + 1
+        rows = arrow.cast(arrow.from_numpy(numbers), pa.string())
+        address = [arrow.take(self._openings, places % width), arrow.take(rows, places // width)]
+        if piece.looks is not None:
+            address += ['" s="', arrow.cast(arrow.from_numpy(piece.looks), pa.string())]
+        before, after = (arrow.take(arrow.from_strings(tags), kinds) for tags in _TAGS)
+        # An empty cell is left out.
+        cells = arrow.join([*address, before, _escaped(texts), after])
+        cells = arrow.join([arrow.blank_out(cells, arrow.lengths(texts) == 0)])
+        lines = ['<row r="', rows, '">', arrow.join_runs(cells, width, ""), "</row>"]
+        return arrow.to_bytes(arrow.join(lines))
+
+
+def _cells(columns: list[arrow.Array]) -> tuple[list[arrow.Array], arrow.Array, Ints]:
+    """The columns, then the text and the kind of each cell, row after row."""
+    texts, kinds = arrow.by_rows(arrow.by_type(_kinds_and_texts, columns)).flatten()
+    return columns, texts, arrow.to_numpy(kinds)
+
+
+def _kinds_and_texts(column: arrow.Array) -> arrow.Array:
+    kind = (column := plain(column)).type
+    texts = cell_text(arrow.cast(column, pa.uint8()) if kind == pa.bool_() else column)
+    kinds = np.full(len(column), _TRUTH if kind == pa.bool_() else _TEXT, np.int8)
+    if pa.types.is_floating(kind):  # by way of its text, so that a float32's 0.1 stays 0.1
+        values = arrow.to_numpy(arrow.cast(column, pa.float64()))
+        texts = arrow.blank_out(texts, np.isnan(values))
+        kinds[np.isfinite(values)] = _NUMBER
+    elif pa.types.is_integer(kind) or pa.types.is_decimal(kind):
+        is_short = abs(arrow.to_numpy(arrow.cast(column, pa.float64()))) < 10**_MOST_DIGITS
+        if pa.types.is_decimal(kind):
+            is_short &= ~arrow.matches(
+                texts, rf"^[^E]*[1-9](?:\.?\d){{{_MOST_DIGITS - 1},}}\.?[1-9]"
+            )
+        kinds[is_short] = _NUMBER
+    return pa.StructArray.from_arrays([texts, arrow.from_numpy(kinds)], ["text", "kind"])
+
+
+def _escaped(texts: arrow.Array) -> arrow.Array:
+    def escape(found: re.Match[str]) -> str:
+        return f"_x{ord(found[0]):04X}_"
+
+    if not arrow.is_utf8(texts):
+        raise OutputError("a workbook holds only Unicode text; write a .csv file instead")
+    data = arrow.to_bytes(texts)
+    for character, entity in _ENTITIES.items():
+        if character.encode() in data:
+            texts = arrow.replace(texts, character, entity)
+    if (is_odd := arrow.matches(texts, f"{_UNSAFE}|_{_LIKE_AN_ESCAPE}_")).any():
+        odd = arrow.to_strings(arrow.take(texts, np.flatnonzero(is_odd)))
+        # An escape's own _ can complete one that stands before it.
+        pattern = re.compile(f"{_UNSAFE}|_(?={_LIKE_AN_ESCAPE}(?:_|{_UNSAFE}))")
+        mended = arrow.from_strings([pattern.sub(escape, text) for text in odd])
+        texts = arrow.call("replace_with_mask", texts, arrow.from_numpy(is_odd), mended)
     return texts
 
 
-class _Sheet:
-    """It holds no row but the latest."""
+def _contents(titles: list[str]) -> dict[str, str]:
+    """The members that say what the others are."""
 
-    def __init__(self, book: Any, title: str) -> None:
-        self._book, self._sheet, self._row = book, book.add_worksheet(title), 0
-        # A profile is for reading, so it shows a few digits. Its cells hold them all.
-        patterns = _PATTERNS if title == "profile" else {}
-        self._styles = [
-            (least, book.add_format({"num_format": p})) for least, p in patterns.items()
-        ]
+    def relations(targets: list[tuple[str, str]]) -> str:
+        links = "".join(
+            f'<Relationship Id="rId{number}" Type="{_RELATIONS}/{kind}" Target="{target}"/>'
+            for number, (kind, target) in enumerate(targets, 1)
+        )
+        return (
+            f'<Relationships xmlns="{_SCHEMAS}/package/2006/relationships">{links}</Relationships>'
+        )
 
-    def fill(self, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-        rows = iter(rows)
-        opening = list(islice(rows, _MEASURED_ROWS))
-        if header:
-            left, right = (
-                self._book.add_format({"bold": True, "bottom": 1, "align": side})
-                for side in ("left", "right")
-            )
-            for column, name in enumerate(header):
-                is_text = any(isinstance(cells[column], str) for cells in opening)
-                self._write_text(column, name, left if is_text else right)
-            self._row += 1
-            self._sheet.freeze_panes(1, 0)
-        for column, shown in enumerate(zip(*[header] * bool(header), *opening, strict=True)):
-            texts = (f"{cell:.10g}" if isinstance(cell, float) else str(cell) for cell in shown)
-            width = max(_WIDTHS[0], 3 + max(map(len, texts)))
-            self._sheet.set_column(column, column, min(width, _WIDTHS[1]))
-        for cells in chain(opening, rows):
-            self._append(cells)
-
-    def _append(self, cells: Sequence[Any]) -> None:
-        check_sheet_size(self._row + 1, len(cells))
-        for column, cell in enumerate(cells):
-            if isinstance(cell, str):
-                self._write_text(column, cell, None)
-            elif isinstance(cell, bool):
-                self._sheet.write_boolean(self._row, column, cell)
-            elif cell is None or math.isnan(cell):
-                continue
-            elif math.isinf(cell):
-                self._write_text(column, str(cell), None)
-            else:
-                look = self._style_of(cell) if self._styles else None
-                self._sheet.write_number(self._row, column, cell, look)
-        self._row += 1
-
-    def _style_of(self, number: float) -> Any:
-        return next((s for least, s in self._styles if abs(number) >= least and number % 1), None)
-
-    def _write_text(self, column: int, text: str, style: Any) -> None:
-        if len(text) > MOST_CHARACTERS:
-            raise OutputError(
-                f"a sheet's cell holds {MOST_CHARACTERS:,} characters, and row {self._row + 1:,}, "
-                f"column {column + 1} has {len(text):,}; {_ADVICE}"
-            )
-        if text.startswith("<r>") and text.endswith("</r>"):
-            # XlsxWriter would copy this into the file as markup. In pieces, it escapes it.
-            pieces = text[:1], text[1:2], text[2:], *[style] * bool(style)
-            self._sheet.write_rich_string(self._row, column, *pieces)
-        elif text:
-            self._sheet.write_string(self._row, column, text, style)
+    members = [("worksheet", f"worksheets/sheet{at + 1}.xml") for at in range(len(titles))]
+    members.append(("styles", "styles.xml"))
+    media = "application/vnd.openxmlformats"
+    kinds = "".join(
+        f'<Override PartName="/xl/{name}" '
+        f'ContentType="{media}-officedocument.spreadsheetml.{kind}+xml"/>'
+        for kind, name in [("sheet.main", "workbook.xml"), *members]
+    )
+    tabs = "".join(
+        f'<sheet name="{title}" sheetId="{number}" r:id="rId{number}"/>'
+        for number, title in enumerate(titles, 1)
+    )
+    return {
+        "[Content_Types].xml": (
+            f'<Types xmlns="{_SCHEMAS}/package/2006/content-types">'
+            f'<Default Extension="rels" ContentType="{media}-package.relationships+xml"/>'
+            f'<Default Extension="xml" ContentType="application/xml"/>{kinds}</Types>'
+        ),
+        "_rels/.rels": relations([("officeDocument", "xl/workbook.xml")]),
+        "xl/_rels/workbook.xml.rels": relations(members),
+        "xl/workbook.xml": (
+            f'<workbook {_MAIN} xmlns:r="{_RELATIONS}"><bookViews><workbookView/></bookViews>'
+            f"<sheets>{tabs}</sheets></workbook>"
+        ),
+    }
 
 
-def write(sink: Sink, header: Sequence[str], parts: Iterable[list[arrow.Array]]) -> None:
-    """The parts on one sheet, and each table of the sink's appendix on another."""
-    from xlsxwriter import Workbook
-    from xlsxwriter.exceptions import FileCreateError
+def _styles(looks: list[Look]) -> str:
+    def listed(tag: str, items: Sequence[str]) -> str:
+        return f'<{tag} count="{len(items)}">{"".join(items)}</{tag}>' * bool(items)
 
-    content = io.BytesIO()  # a zip file is not written in order, and the sink may be a pipe
-    with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        book = Workbook(content, {"constant_memory": True, "tmpdir": scratch, "use_zip64": True})
-        rows = (row for part in parts for row in zip(*map(_cells, part), strict=True))
-        _Sheet(book, sink.title).fill(header, rows)
-        for title, table in sink.appendix.items():
-            lines = zip(*(column.tolist() for column in table.values()), strict=True)
-            _Sheet(book, title).fill(list(table), lines)
-        try:
-            book.close()
-        except FileCreateError as error:
-            raise error.args[0] from None
-    sink.write(content.getvalue())
+    own = dict.fromkeys(look.pattern for look in looks if look.pattern != Look.pattern)
+    patterns = dict(zip(own, count(164)))  # lower numbers are built in
+    font = '<font>{}<sz val="11"/><name val="Calibri"/><family val="2"/></font>'
+    fill = '<fill><patternFill patternType="{}"/></fill>'
+    border = "<border><left/><right/><top/><bottom{}/><diagonal/></border>"
+    formats = [
+        f'<xf numFmtId="{patterns.get(look.pattern, 0)}" fontId="{look.is_heading:d}" fillId="0" '
+        f'borderId="{look.is_heading:d}" xfId="0" applyNumberFormat="1" applyFont="1" '
+        f'applyBorder="1" applyAlignment="1"><alignment horizontal="{look.align}"/></xf>'
+        for look in looks
+    ]
+    lists = {
+        "numFmts": [
+            f'<numFmt numFmtId="{n}" formatCode="{code}"/>' for code, n in patterns.items()
+        ],
+        "fonts": [font.format(""), font.format("<b/>")],
+        "fills": [fill.format("none"), fill.format("gray125")],  # Excel reserves these two
+        "borders": [border.format(""), border.format(' style="thin"')],
+        "cellStyleXfs": ['<xf numFmtId="0" fontId="0" fillId="0" borderId="0"/>'],
+        "cellXfs": formats,
+        "cellStyles": ['<cellStyle name="Normal" xfId="0" builtinId="0"/>'],
+    }
+    return f"<styleSheet {_MAIN}>{''.join(starmap(listed, lists.items()))}</styleSheet>"

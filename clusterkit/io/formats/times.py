@@ -1,5 +1,7 @@
 """Typed times as text, where Arrow's own cast will not do."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import pyarrow as pa
 
@@ -13,6 +15,14 @@ def is_period(kind: pa.DataType) -> bool:
 
 def period_text(periods: arrow.Array) -> arrow.Array:
     return arrow.cast(pa.array(periods.to_pandas().astype("string")), pa.string())
+
+
+def check_zones(kinds: Iterable[pa.DataType]) -> None:
+    """Refuse what `zoned_text` would, also inside lists and structures."""
+    for kind in set(kinds):
+        if pa.types.is_timestamp(kind) and kind.tz:
+            zoned_text(pa.nulls(1, kind))
+        check_zones(kind.field(at).type for at in range(kind.num_fields))
 
 
 def zoned_text(times: arrow.Array) -> arrow.Array:

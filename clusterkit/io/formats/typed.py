@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from clusterkit.errors import ClusterkitError, DataError
 from clusterkit.io import arrow
-from clusterkit.io.blocks import BLOCK_CELLS, Block
+from clusterkit.io.blocks import BLOCK_CELLS, LEAST_BLOCK_ROWS, Block
 from clusterkit.io.choice import NESTED
 from clusterkit.io.formats import times
 from clusterkit.io.guess.decimal_mark import SAMPLE_CELLS, find_decimal_mark
@@ -22,8 +22,6 @@ from clusterkit.io.table import Table
 from clusterkit.support.arrays import Floats, cuts
 from clusterkit.support.memory import Workspace
 
-# Work on an Arrow block goes column by column, so wide blocks must not be too short.
-_LEAST_BATCH_ROWS = 256
 _TEXT = pa.string(), pa.large_string(), pa.string_view()
 
 
@@ -47,6 +45,9 @@ def as_text(stored: arrow.Array) -> arrow.Array:
         return times.zoned_text(stored)
     if times.is_period(kind):
         return times.period_text(stored)
+    if kind == pa.uuid():
+        groups = "(.{8})(.{4})(.{4})(.{4})"
+        return arrow.substitute(arrow.hexadecimal(stored.storage), f"^{groups}", r"\1-\2-\3-\4-")
     try:
         return arrow.cast(stored, pa.string())
     except pa.ArrowNotImplementedError:  # lists and structures
@@ -61,8 +62,7 @@ class _TypedBlock(Block):
         return arrow.join([as_text(self.stored(column))])
 
     def cells(self, rows: slice, columns: list[int]) -> arrow.Array:
-        by_column = pa.concat_arrays([self.text(column)[rows] for column in columns])
-        return arrow.take(by_column, np.arange(len(by_column)).reshape(len(columns), -1).T.ravel())
+        return arrow.by_rows([self.text(column)[rows] for column in columns])
 
     def place(self, row: int) -> str:
         return f"row {self._first_row + row + 1}"
@@ -108,7 +108,7 @@ class ArrowTable(Table):
     ) -> None:
         labels = None if options.header is False else schema.names
         super().__init__(name, labels, len(schema), workspace)
-        self._length, self._batches = length, batches
+        self._schema, self._length, self._batches = schema, length, batches
         self.reader = NumberReader(options.decimal or self._find_decimal_mark(schema), options.na)
         for column, kind in enumerate(schema.types):
             if pa.types.is_temporal(kind) or times.is_period(kind):
@@ -117,6 +117,10 @@ class ArrowTable(Table):
                 self.unusable[column] = "categories"
             elif pa.types.is_nested(getattr(kind, "storage_type", kind)):
                 self.unusable[column] = NESTED
+
+    @property
+    def schema(self) -> pa.Schema:
+        return self._schema
 
     def _expected_rows(self, first: Block) -> int:
         return self._length
@@ -137,7 +141,7 @@ class ArrowTable(Table):
 
     def blocks(self) -> Iterator[Callable[[], Block]]:
         first_row = 0
-        for batch in self._batches(max(_LEAST_BATCH_ROWS, BLOCK_CELLS // max(1, len(self.names)))):
+        for batch in self._batches(max(LEAST_BLOCK_ROWS, BLOCK_CELLS // max(1, len(self.names)))):
             yield partial(ArrowBlock, batch, first_row)
             first_row += batch.num_rows
 
@@ -152,6 +156,10 @@ class MatrixBlock(_TypedBlock):
 
     def stored(self, column: int) -> arrow.Array:
         values = self._matrix[:, column]
+        return arrow.from_numpy(values, np.isnan(values))
+
+    def every_cell(self) -> arrow.Array:
+        values = self._matrix.ravel()
         return arrow.from_numpy(values, np.isnan(values))
 
     def numbers(self, columns: list[int], reader: NumberReader) -> Floats | None:
