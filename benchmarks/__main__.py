@@ -12,7 +12,7 @@ SUITES = (
     *("machine", "kmeans", "embeddings", "fcm", "commands", "judging"),
     *("explaining", "repair", "refine", "sizes", "stability", "categories"),
     *("porting", "ways_in", "scale", "workers", "matrix", "sparse"),
-    *("lists", "fcm_default", "pictures", "additions"),
+    *("lists", "fcm_default", "pictures", "additions", "growth_writing"),
 )
 
 

@@ -180,7 +180,7 @@ def test_both_parsers_read_what_python_does(values):
 def test_what_is_written_reads_back(texts, name, number):
     numbers = arrow.from_numpy(np.full(len(texts), number))
     written = json_writing.lines([name, name + "2"], [pa.array(texts, pa.string()), numbers])
-    expected = number if np.isfinite(number) else None
+    expected = number if np.isfinite(number) else None if np.isnan(number) else str(number)
     assert [json.loads(line) for line in written.splitlines()] == [
         {name: text, name + "2": expected} for text in texts
     ]
@@ -201,7 +201,7 @@ def test_feather_keeps_its_types(cli, iris_csv, meas, compression):
     assert written.drop_columns("cluster").equals(pa.ipc.open_file("in").read_all())
     done = cli("kmeans", "in", "-k", 3, "--output-format", "jsonl", "--exclude", "pair")
     first = json.loads(done.stdout.splitlines()[0])
-    assert (first["grade"], first["month"], first["pair"]) == (0, "2020-01", [1.0, None])
+    assert (first["grade"], first["month"], first["pair"]) == (0, "2020-01", [1.0, "inf"])
 
 
 def test_categories_that_differ_between_batches(cli):

@@ -107,6 +107,5 @@ def test_parquet(cli, monkeypatch):
         assert list(pd.read_excel("out.xlsx", engine="openpyxl")) == list(expected)
     assert "price" in cli("kmeans", "in.parquet", "-k", 3, "--emit", "profile").stdout
     pq.write_table(table(), "misnamed.csv")
-    assert (
-        "lose its embedding" in cli("kmeans", "misnamed.csv", "-k", 3, "-o", "misnamed.csv").stderr
-    )
+    cli("kmeans", "misnamed.csv", "-k", 3, "-o", "misnamed.csv")
+    assert pq.read_table("misnamed.csv").to_pydict() == written
