@@ -13,6 +13,7 @@ SUITES = (
     *("explaining", "repair", "refine", "sizes", "stability", "categories"),
     *("porting", "ways_in", "scale", "workers", "matrix", "sparse"),
     *("lists", "fcm_default", "pictures", "additions", "prepared", "sentences"),
+    *("growth_reading", "growth_writing"),
 )
 
 
