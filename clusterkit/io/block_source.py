@@ -1,7 +1,7 @@
 """An open file of any format as blocks of rows, with what is known of its lines."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import Self
 
@@ -23,6 +23,7 @@ class BlockSource(ABC):
     is_json = False  # whether its blocks have `records`
     is_typed = False  # whether every column has a type of its own
     is_carried = True  # whether its rows are written before their results
+    reading: Collection[str] = ()  # the reading options that its format takes
 
     def __init__(
         self, name: str, labels: Sequence[str] | None, width: int, workspace: Workspace

@@ -1,23 +1,31 @@
 """The bytes of a file or a pipe, unzipped, as often as they are needed."""
 
 import codecs
-import gzip
 import io
 import os
+import re
 import stat
 import sys
-import zlib
 from collections.abc import Iterable, Iterator
+from importlib import import_module
 from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from clusterkit.errors import DataError
+from clusterkit.io.folder_files import find_files
 from clusterkit.support.memory import Spool, Workspace
 
 PIECE_BYTES = 1 << 20
-_GZIP_MAGIC = b"\x1f\x8b"
+# By its module in `compression`: how each kind opens, and its name.
+_PACKINGS = {
+    "gzip": (rb"\x1f\x8b", "gzip"),
+    "zstd": (rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18", "Zstandard"),
+    "bz2": (rb"BZh[1-9](1AY&SY|\x17rE8P\x90)", "bzip2"),
+    "lzma": (rb"\xfd7zXZ\0", "xz"),
+}
+_MAGIC_BYTES = 10
 
 
 def stamp(status: os.stat_result) -> tuple[int, int]:
@@ -53,9 +61,9 @@ class ByteSource:
                 seekable=False,
             )
         if os.path.isdir(path):
-            raise DataError(
-                f"{path} is a folder; name one file, or read all with --scheduler local"
-            )
+            all_of_them = ", or give it to kmeans, fcm or predict with --scheduler local -o FOLDER"
+            remedy = "name one file" + all_of_them * bool(find_files(path)[1])
+            raise DataError(f"{path} is a folder; {remedy}")
         try:
             file = open(path, "rb")  # noqa: SIM115 - held, in case another file takes its name
         except OSError as error:
@@ -71,16 +79,22 @@ class ByteSource:
 
     def pieces(self, peek: bool = False, size: int = 0) -> Iterator[bytes]:
         """The content from its start. With `peek`, what is taken from a pipe can be read again."""
+        packing = None
         try:
             stream: Any = _Cursor(self, peek)
-            if self._zipped():
-                stream = gzip.GzipFile(fileobj=stream)
+            if packing := self.packing():
+                stream = import_module(f"compression.{packing}").open(stream)
             while piece := stream.read(size or PIECE_BYTES):
                 yield piece
-        except EOFError, zlib.error, gzip.BadGzipFile:
-            raise DataError(f"{self.name}: the gzip data is cut short or damaged") from None
-        except OSError as error:
-            raise DataError(f"cannot read {self.name}: {error.strerror}") from None
+        except DataError, MemoryError:
+            raise
+        except Exception as error:  # each packing has errors of its own
+            if isinstance(error, OSError) and error.errno:
+                raise DataError(f"cannot read {self.name}: {error.strerror}") from None
+            if not packing:
+                raise
+            kind = _PACKINGS[packing][1]
+            raise DataError(f"{self.name}: the {kind} data is cut short or damaged") from None
 
     def head(self, size: int) -> bytes:
         return next(self.pieces(peek=True, size=size), b"")
@@ -98,7 +112,7 @@ class ByteSource:
 
     def whole(self) -> NDArray[np.uint8]:
         """All the content at once, for formats that are not read front to back."""
-        if not self._seekable or self._zipped():
+        if not self._seekable or self.packing():
             return self._spool(self.pieces())
         # A mapped file that is saved again kills the process, so only one too large is mapped.
         if not self._workspace.fits(size := self.size()):
@@ -134,8 +148,10 @@ class ByteSource:
         if self._stamp and self._stamp != stamp(os.fstat(self._file.fileno())):
             raise changed(self.name)
 
-    def _zipped(self) -> bool:
-        return self.read_at(0, len(_GZIP_MAGIC), peek=True) == _GZIP_MAGIC
+    def packing(self) -> str | None:
+        """The module that unpacks it, if it is compressed."""
+        head = self.read_at(0, _MAGIC_BYTES, peek=True)
+        return next((name for name, (magic, _) in _PACKINGS.items() if re.match(magic, head)), None)
 
     def _spool(self, pieces: Iterable[bytes]) -> NDArray[np.uint8]:
         spool = Spool(self._workspace, np.uint8)
@@ -147,6 +163,9 @@ class ByteSource:
 class _Cursor(io.RawIOBase):
     def __init__(self, source: ByteSource, peek: bool) -> None:
         self._source, self._peek, self._position = source, peek, 0
+
+    def readable(self) -> bool:
+        return True
 
     def read(self, size: int = -1) -> bytes:
         data = self._source.read_at(self._position, size, self._peek)

@@ -86,8 +86,9 @@ def _cell(cells: arrow.Array, at: int) -> str:
 class Census:
     """Counts and first examples, column by column, over the blocks so far."""
 
-    def __init__(self, width: int, labels: Collection[int]) -> None:
-        self.rows = 0
+    def __init__(self, width: int, labels: Collection[int], leading: int = 0) -> None:
+        """It keeps the values of the `labels`, and of that many `leading` columns of numbers."""
+        self.rows, self._leading = 0, leading
         self.counts = np.zeros((width, len(Kind)), np.int64)
         self.awkward: frozenset[int] = frozenset()
         # The first values of columns that may be identifiers.
@@ -111,6 +112,9 @@ class Census:
                 text = _cell(scan.block.text(column), row)
                 self._examples[column, ""] = Example(self.rows + row, place(row), text)
         self.awkward = self.awkward.union(scan.inspected)
+        if not self.rows:
+            numeric = np.flatnonzero(2 * self.counts[:, Kind.NUMBER] > scan.block.rows)
+            self.label_values |= dict.fromkeys(numeric[: self._leading].tolist(), np.empty(0))
         if self.rows < _LABEL_ROWS:
             for column, kept in self.label_values.items():
                 more = scan.values[: _LABEL_ROWS - self.rows, column]

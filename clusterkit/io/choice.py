@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from clusterkit.data.schema import table_columns
@@ -12,9 +12,11 @@ from clusterkit.io.census import Census, Example
 from clusterkit.io.guess import levels, roles
 from clusterkit.io.numerals import looks_numeric
 from clusterkit.io.requests import ColumnRequest
-from clusterkit.support.words import listing
+from clusterkit.support.arrays import Floats
+from clusterkit.support.words import as_flag, listing
 
 _SHOWN_CHARACTERS = 40
+_LEADING = 6  # columns of numbers, among which row numbers are sought under any name
 _RESULT = "an earlier result"
 # Why a column is no feature, if the caller said so.
 BY_REQUEST = "not in --columns", "not in the model", "excluded", "the weights", "the true classes"
@@ -24,7 +26,10 @@ NESTED = "lists or structures"
 
 
 class Choice:
-    """`labels` are the names as typed, or None with no header. Columns count from 0."""
+    """`labels` are the names as typed, or None with no header. Columns count from 0.
+
+    `reading` names the reading options that the table takes, which messages may offer.
+    """
 
     def __init__(
         self,
@@ -34,8 +39,10 @@ class Choice:
         labels: Sequence[str] | None,
         unusable: Mapping[int, str],
         is_text: bool = False,
+        reading: Collection[str] = (),
     ) -> None:
-        self._table, self._names, self._labels = table, names, labels or names
+        self._table, self._names, self._labels = table, names, labels
+        self._reading = reading
         if request.exact is not None:
             request = replace(request, exact=tuple(table_columns(request.exact, request.levels)))
         self._request = request
@@ -68,12 +75,11 @@ class Choice:
         free = [column for column in range(len(names)) if column not in self._barred]
         free = [column for column in free if column not in self.categories]
         self.to_read = sorted({*free, *([] if self.weights is None else [self.weights])})
-        automatic = self._asked is None and labels is not None
-        suspects = [c for c in free if automatic and (not c or roles.may_be_label(self._labels[c]))]
-        self._may_count_rows = is_text and labels is None and self._asked is None and 0 in free
-        if self._may_count_rows:
-            suspects = [0]
-        self.census = Census(len(names), suspects)
+        # A bare matrix is used whole.
+        self._guesses = self._asked is None and (is_text or labels is not None)
+        suspects = [c for c in free if self._guesses and labels and roles.may_be_label(labels[c])]
+        self.census = Census(len(names), suspects, _LEADING * self._guesses)
+        self._guessed: tuple[int, dict[int, str]] = 0, {}  # after how many rows, and the reasons
 
     def _find_categories(self, finder: naming.Finder) -> dict[int, list[str] | None]:
         request, exact = self._request, self._request.exact or ()
@@ -105,24 +111,48 @@ class Choice:
         return barred
 
     def _reason(self, column: int) -> str | None:
+        return self._plain_reason(column) or self._label_reasons().get(column)
+
+    def _plain_reason(self, column: int) -> str | None:
         reason = self._barred.get(column)
         if reason or self._asked is not None or column in self.categories:
             return reason
         reason = self.census.why_not_numeric(column)
-        if reason is None and column in self.census.zero_padded:
-            return roles.IDENTIFIER
-        if reason or column not in self.census.label_values:
-            return reason
-        if self._may_count_rows:
-            return roles.ROW_NUMBERS if self._has_row_numbers() else None
-        return roles.label_reason(self._labels[column], self.census.label_values[column])
+        return roles.IDENTIFIER if reason is None and column in self.census.zero_padded else reason
 
-    def _has_row_numbers(self) -> bool:
-        """A count is data after all if there is no other, or if a model needs it."""
-        if not roles.counts_rows(self.census.label_values[0]):
-            return False
-        others = sum(self._reason(column) is None for column in range(1, len(self._names)))
-        return others >= len(self._request.exact or [0])
+    def _label(self, column: int) -> str | None:
+        return None if self._labels is None else self._labels[column]
+
+    def _label_reasons(self) -> dict[int, str]:
+        """The columns of numbers that are identifiers, dates or row numbers."""
+        if self._guesses and self._guessed[0] != self.census.rows:
+            values, reasons, kept = self.census.label_values, dict[int, str](), 0
+            for column in range(len(self._names)):
+                if self._plain_reason(column) or column in self.categories:
+                    continue
+                name = self._label(column)
+                if column in values and (why := roles.label_reason(name, values[column], not kept)):
+                    reasons[column] = why
+                else:
+                    kept += 1
+            for column in self._needed(reasons, kept + len(self.categories)):
+                del reasons[column]
+            self._guessed = self.census.rows, reasons
+        return self._guessed[1]
+
+    def _needed(self, reasons: dict[int, str], others: int) -> list[int]:
+        """A count is data if there is no other, and a guess gives way to a model that needs it."""
+        counts = [column for column, why in reasons.items() if why == roles.ROW_NUMBERS]
+        if self._request.exact is None:
+            return [] if others else counts
+        codes = [
+            column
+            for column, why in reasons.items()
+            if why == roles.IDENTIFIER
+            and not roles.is_plain_id(self._label(column) or "", self.census.label_values[column])
+        ]
+        lacking = len(self._request.exact) - others
+        return [*codes, *counts][-lacking:] if 0 < lacking <= len(codes + counts) else []
 
     def sources(self) -> list[int]:
         """The columns to cluster on, going by the rows surveyed so far."""
@@ -167,22 +197,35 @@ class Choice:
             found = listing([f"{name} ({why})" for name, why in self.left_out()], 6)
             raise DataError(
                 f"{self._table} has no numeric column to cluster on: {found}; "
-                "check --delimiter and --decimal, or name --columns or --categorical"
+                + ", or ".join([*self._checks("delimiter"), "name --columns or --categorical"])
             )
         if exact is not None and len(used) + len(self.categories) != len(exact):
             raise DataError(
                 f"{self._table} has {len(used)} numeric columns, but the model has "
-                f"{len(exact)} ({listing(exact)}); name those in a header line"
+                f"{len(exact)} ({listing(exact)})"
+                + "; name those in a header line"
+                * ("skip_rows" in self._reading)
             )
         needed = used if self.weights is None else [*used, self.weights]
         strays = [(stray, c) for c in needed if (stray := self.census.stray(c))]
         if strays:
-            raise self._stray_error(*min(strays, key=lambda found: found[0].row))
+            raise self._stray_error(*min(strays, key=lambda found: found[0].row), used)
         for column in needed if exact is None else ():
             if self.census.why_not_numeric(column) == "empty":
                 raise DataError(f'{self._table}: column "{self._names[column]}" is empty')
 
-    def _stray_error(self, stray: Example, column: int) -> DataError:
+    def _checks(self, *options: str) -> list[str]:
+        flags = [as_flag(option) for option in options if option in self._reading]
+        return [f"check {' and '.join(flags)}"] if flags else []
+
+    def exclusion(self, *columns: int) -> str:
+        """The flag that leaves these out too. A second --exclude would replace the first."""
+        columns = (*(c for c, why in self._barred.items() if why == _EXCLUDED), *columns)
+        names = ((" ".join(self._names[column].split()), column) for column in columns)
+        items = [str(c + 1) if "," in name or not name.isprintable() else name for name, c in names]
+        return f"--exclude {shlex.quote(','.join(items))}"
+
+    def _stray_error(self, stray: Example, column: int, used: list[int]) -> DataError:
         name = " ".join(self._names[column].split())
         text = " ".join(stray.text.split())
         shown = text if len(text) <= _SHOWN_CHARACTERS else text[:_SHOWN_CHARACTERS] + "..."
@@ -193,24 +236,28 @@ class Choice:
                 f'{self._table}: column "{name}" is text, not numbers ({stray.place} has '
                 f'"{shown}"); {remedy}'
             )
-        remedies = ["correct it", f"call it missing with --na {shlex.quote(shown)}"]
+        remedies = ["correct it"]
+        if shown == stray.text and "na" in self._reading:
+            remedies.append(f"call it missing with --na {shlex.quote(shown)}")
         problem = "is not a number"
         if re.fullmatch(r"\D*[1-9]\d{0,2},\d{3}\D*", text) and looks_numeric(text):
             problem = "could have a decimal comma or a thousands comma"
-            remedies = ["settle it with --decimal , or --decimal ."]
+            is_open = "decimal" in self._reading
+            remedies = ["settle it with --decimal , or --decimal ." if is_open else "convert it"]
         elif re.fullmatch(r"[-+]?[\d ]*([.,]\d+)+", text) and looks_numeric(text):
             problem = "does not fit the file's decimal mark"
-            remedies = ["correct it", "set --decimal"]
+            remedies = ["correct it", *self._checks("decimal")]
         elif re.fullmatch(r"\D*\(.*\)", text) and looks_numeric(text):
             problem, remedies = "is in parentheses", ["write a negative number with a minus sign"]
         elif looks_numeric(text):
             problem = "is not written like the other numbers"
             if unit := self.census.unit(column):
                 problem, remedies = f'{problem}, which have "{unit}"', ["convert it"]
-        elif stray.row == 0:
-            remedies.append("check --header and --skip-rows")
-        if self._request.exact is None and column != self.weights:
-            remedies.append(f"leave the column out with --exclude {shlex.quote(name)}")
+        elif stray.row == 0 and "skip_rows" in self._reading:
+            remedies += self._checks("header", "skip_rows")
+        has_others = len(used) + len(self.categories) > 1
+        if self._request.exact is None and column != self.weights and has_others:
+            remedies.append(f"leave the column out with {self.exclusion(column)}")
         return DataError(
             f'{self._table}, {stray.place}, column "{name}": "{shown}" {problem}; '
             + ", or ".join(remedies)
@@ -227,9 +274,24 @@ class Choice:
             if unit := self.census.unit(column):
                 notes.append(f'read column "{name}" without its "{unit}"')
             values = self.census.label_values.get(column)
-            if values is not None and (doubt := roles.doubt(name, values)):
+            if values is not None and (doubt := roles.date_doubt(name, values)):
                 notes.append(
-                    f'used column "{name}", since {doubt[0]}; '
-                    f"if it is {doubt[1]}, pass --exclude {shlex.quote(name)}"
+                    f'used column "{name}", since {doubt}; '
+                    f"if it is a date, pass {self.exclusion(column)}"
                 )
         return notes
+
+    def suspects(self, used: list[int], values: Floats) -> dict[str, str]:
+        """A warning for each column in use that may be an identifier. `values` are of `used`."""
+        if not self._guesses or self._request.exact is not None or len(used) < 2:
+            return {}
+        names, kept = [self._names[column] for column in used], self.census.label_values
+        signs = {c: roles.id_doubt(self._label(c) or "", kept[c]) for c in used if c in kept}
+        for at in roles.swamping_codes(names, values):
+            signs[used[at]] = "holds nearly distinct whole numbers that dwarf the other columns"
+        return {
+            self._names[column]: f'column "{self._names[column]}" {sign}; '
+            f"if it is an identifier, pass {self.exclusion(column)}"
+            for column, sign in signs.items()
+            if sign
+        }

@@ -1,5 +1,6 @@
 """Dask arrays and DataFrames, or any set of tables, as rows on the workers."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -83,7 +84,8 @@ def table_blocks(
 ) -> tuple[list[Any], Features, list[Ints]]:
     """Each table's rows, the columns chosen, and the lines held by each table that has rows.
 
-    A column that any table uses, all must have. A category has the levels of all the tables.
+    A column that any table uses, all must have, unless it labels the rows. A category has the
+    levels of all the tables.
     """
     from clusterkit.io import shared_levels
     from clusterkit.io.categories import expanded_names
@@ -105,12 +107,18 @@ def table_blocks(
     widest = max(outlines, key=lambda outline: len(_sources(outline)))
     categories, texts = shared_levels.agreed(outlines, request)
     found = dict.fromkeys(name for outline in (widest, *outlines) for name in _sources(outline))
-    sources = [name for name in found if name not in texts]
+    labels = _labels(outlines)
+    if labels.keys() >= found.keys():
+        labels = {}
+    sources = [name for name in found if name not in texts and name not in labels]
     if not sources:
         raise DataError("no column holds numbers or few enough levels; name some in --categorical")
     left_out = [(name, why) for name, why in widest.left_out if name not in found]
     left_out += [(name, "text") for name in texts]
+    left_out += [(name, why) for name, why in labels.items() if name in found]
     doubts = list(dict.fromkeys(doubt for outline in outlines for doubt in outline.warnings))
+    suspects = max(outlines, key=lambda outline: len(outline.values)).suspects
+    doubts += [doubt for name, doubt in suspects.items() if name in sources]
     if any((_sources(each), set(each.levels)) != (sources, set(categories)) for each in outlines):
         same = replace(request, columns=None, exclude=None, categorical=categories)
         parts, outlines = loaded(replace(same, exact=tuple(sources)))
@@ -118,10 +126,23 @@ def table_blocks(
     names = expanded_names(sources, levels)
     units = dict(zip(widest.names, widest.units, strict=True))
     summary = replace(widest, names=names, levels=levels, left_out=left_out, warnings=doubts)
+    summary.unasked = list(dict.fromkeys([*widest.unasked, *labels]))
     summary.units = [units.get(name, "") for name in names]
     layout = delayed(summary, traverse=False)
     blocks = [delayed(_table_block)(part, layout) for part in parts]
     return blocks, summary, [outline.held for outline in outlines]
+
+
+def _labels(outlines: list[Features]) -> dict[str, str]:
+    """Only the first table shows where a count starts. On identifiers, most rows decide."""
+    from clusterkit.io.guess.roles import IDENTIFIER, ROW_NUMBERS
+
+    votes = Counter[str]()
+    for outline in outlines:
+        votes.update({name: len(outline.values) for name, w in outline.left_out if w == IDENTIFIER})
+    half = sum(len(outline.values) for outline in outlines) / 2
+    counts = {name: why for name, why in outlines[0].left_out if why == ROW_NUMBERS}
+    return counts | {name: IDENTIFIER for name, rows in votes.items() if rows > half}
 
 
 def _sources(features: Features) -> list[str]:

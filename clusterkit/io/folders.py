@@ -4,12 +4,10 @@ Names that open with `_` or `.` are not data, and a folder such as `year=2020` g
 column, the key. A key of whole numbers can be a feature, and any key a category.
 """
 
-import glob
 import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from itertools import takewhile
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -18,7 +16,7 @@ import numpy as np
 from clusterkit.data.schema import Levels, level_name, sources_of, table_columns
 from clusterkit.errors import DataError, OptionError
 from clusterkit.io.categories import expanded_names, identity
-from clusterkit.io.destination import FOLDER_SUFFIXES
+from clusterkit.io.folder_files import find_files
 from clusterkit.io.naming import Finder
 from clusterkit.io.opening import frame_features
 from clusterkit.io.requests import ColumnRequest
@@ -26,8 +24,6 @@ from clusterkit.io.table import Features, Table
 from clusterkit.options import is_auto
 from clusterkit.support.arrays import Floats
 
-SUFFIXES = (*FOLDER_SUFFIXES, ".csv.gz", ".tsv.gz", ".jsonl.gz", ".ndjson.gz")
-_HIDDEN = ("_", ".")
 _NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -126,7 +122,7 @@ class Part:
 
 def find_parts(source: str) -> list[Part]:
     """The files of a folder or a glob, in natural order of their names."""
-    root, paths = _find_files(source)
+    root, paths = find_files(source)
     if not paths:
         raise DataError(f"{source}: no CSV, Parquet, JSON Lines or Arrow files found")
     typed = [_typed_keys(path.relative_to(root)) for path in paths]
@@ -136,33 +132,6 @@ def find_parts(source: str) -> list[Part]:
         Part(os.path.abspath(path), os.path.relpath(path, root), keys)
         for path, keys in zip(paths, _keys(typed), strict=True)
     ]
-
-
-def _find_files(source: str) -> tuple[Path, list[Path]]:
-    """The folder that `source` names outright, and the files of data below it."""
-    given = Path(source)
-    if given.is_file():
-        return given.absolute().parent, [given.absolute()]
-    hidden = set(_HIDDEN)
-    if given.is_dir():
-        root = given
-        inside = glob.glob(os.path.join(glob.escape(source), "**", "*"), recursive=True)
-        found = [path for path in inside if path.lower().endswith(SUFFIXES)]
-    else:
-        root = Path(*takewhile(lambda name: glob.escape(name) == name, given.parts))
-        found = glob.glob(source, recursive=True)
-        hidden -= {name[0] for name in given.relative_to(root).parts}  # typed, so wanted
-    paths = [
-        path.absolute()
-        for path in map(Path, sorted(found, key=_natural))
-        if path.is_file() and not any(name[0] in hidden for name in path.relative_to(root).parts)
-    ]
-    return root.absolute(), paths
-
-
-def _natural(path: str) -> list[str]:
-    """Sorts part.2 before part.10, the order in which Dask wrote them."""
-    return [piece.zfill(20) if piece.isdecimal() else piece for piece in re.split(r"(\d+)", path)]
 
 
 def _typed_keys(path: Path) -> dict[str, str]:

@@ -1,11 +1,12 @@
 """Opening a table. The content tells the format, so a pipe needs no file name."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from clusterkit.data.input import as_matrix
 from clusterkit.data.schema import sources_of
@@ -14,11 +15,13 @@ from clusterkit.io.byte_source import ByteSource
 from clusterkit.io.formats import arrow_files
 from clusterkit.io.formats.arff import arff_table, is_arff
 from clusterkit.io.formats.frames import frame_table, parquet_table
-from clusterkit.io.formats.mat_file import mat_matrix
+from clusterkit.io.formats.mat_file import is_version_4, mat_matrix
 from clusterkit.io.formats.matrices import npy_matrix
 from clusterkit.io.formats.sparse_files import is_npz, market_matrix, matrix_table, npz_matrix
+from clusterkit.io.formats.stata import is_stata, stata_table
 from clusterkit.io.formats.typed import MatrixTable
 from clusterkit.io.formats.workbook import WorkbookTable
+from clusterkit.io.guess.foreign import foreign_format
 from clusterkit.io.guess.payload import is_json_lines
 from clusterkit.io.picture_signatures import starts_a_picture
 from clusterkit.io.requests import ColumnRequest, ReadOptions
@@ -26,20 +29,89 @@ from clusterkit.io.table import Features, Table
 from clusterkit.io.text.delimited import DelimitedTable
 from clusterkit.support.arrays import Floats
 from clusterkit.support.memory import Workspace
+from clusterkit.support.words import as_flag
 
 _WORKBOOK = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _MAT = (b"MATLAB 5.0 MAT-file", b"MATLAB 7.0 MAT-file", b"MATLAB 7.3 MAT-file")
 _PARQUET = (b"PAR1\x15", b"PAR1\x19")
 _NPY = b"\x93NUMPY"
 _MARKET = b"%%MatrixMarket"
-_UNREADABLE = {
-    (b"GIF87a", b"GIF89a"): "a GIF; save it as PNG",
-    tuple(b"\0\0\0%cftyp" % size for size in range(16, 64, 4)): "HEIC or AVIF; save it as JPEG",
-    (b"\x89HDF",): "an HDF5 file; in MATLAB or Octave, save it again with -v7",
-    (b"# Created by Octave", b"Octave-1-"): "in Octave's format; save it with -v7 or -ascii",
-    (b"BZh91AY", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd"): "compressed, but not by gzip; unpack it first",
-    (b"FEA1",): "in the first Feather format; save it again with a newer library",
-}
+_HEAD_BYTES = 4096
+
+
+class _Format(NamedTuple):
+    name: str
+    takes: tuple[str, ...]  # reading options. Any other would be ignored, so it is refused
+    open: Callable[[ByteSource, ReadOptions, Workspace], Table]
+    has_names: bool | None = None  # where that is fixed, a flag may still say so
+
+
+def _whole(
+    read: Callable[[str, NDArray[np.uint8], ReadOptions, Workspace], Table],
+) -> Callable[[ByteSource, ReadOptions, Workspace], Table]:
+    return lambda source, options, workspace: read(source.name, source.whole(), options, workspace)
+
+
+def _matrix(name: str, read: Callable[[str, NDArray[np.uint8]], Any]) -> _Format:
+    def table(source: ByteSource, options: ReadOptions, workspace: Workspace) -> Table:
+        return matrix_table(source.name, read(source.name, source.whole()), options, workspace)
+
+    return _Format(name, ("na",), table, has_names=False)
+
+
+def _mat_table(source: ByteSource, options: ReadOptions, workspace: Workspace) -> Table:
+    variable, matrix = mat_matrix(source.name, source.whole(), options.variable)
+    table = matrix_table(source.name, matrix, options, workspace)
+    table.loses = "its MATLAB variables"
+    if options.variable != variable:
+        table.notes.append(f'read variable "{variable}"')
+    return table
+
+
+def _json_table(source: ByteSource, options: ReadOptions, workspace: Workspace) -> Table:
+    from clusterkit.io.formats.json_lines import JsonLinesTable
+
+    return JsonLinesTable(source, options, workspace)
+
+
+def _format_of(source: ByteSource, options: ReadOptions) -> _Format:
+    head, cells = source.head(_HEAD_BYTES), ("header", "decimal", "na")
+    if starts_a_picture(head):
+        takers = "the kmeans, fcm and predict commands and `segment`"
+        remedy = "unpack it first" if source.packing() else f"only {takers} take those"
+        raise DataError(f"{source.name} is a picture; {remedy}")
+    if is_npz(head):
+        return _matrix("a .npz file", npz_matrix)
+    if head.startswith(_NPY):
+        return _matrix("a .npy file", npy_matrix)
+    if head.startswith(_MARKET):
+        return _matrix("Matrix Market", market_matrix)
+    if head.startswith(_MAT) or is_version_4(head):
+        return _Format("a MAT-file", ("na", "variable"), _mat_table, has_names=False)
+    if head.startswith(_WORKBOOK):
+        return _Format("a workbook", (*cells, "skip_rows", "sheet"), _whole(WorkbookTable))
+    if head.startswith(_PARQUET):
+        return _Format("Parquet", cells, _whole(parquet_table))
+    if head.startswith(arrow_files.SIGNATURES):
+        return _Format("Arrow", cells, _whole(arrow_files.arrow_table))
+    if is_stata(head):
+        return _Format("a Stata file", cells, _whole(stata_table))
+    if what := foreign_format(head, has_delimiter=options.delimiter is not None):
+        raise DataError(f"{source.name} is {what}")
+    if is_arff(source):
+        return _Format("ARFF", ("header", "encoding", "na"), arff_table)
+    if is_json_lines(source, options.skip_rows or 0):
+        takes = "decimal", "encoding", "na", "skip_rows"
+        return _Format("JSON Lines", takes, _json_table, has_names=True)
+    return _Format("delimited text", (*cells, "delimiter", "encoding", "skip_rows"), DelimitedTable)
+
+
+def _refuse_idle_options(name: str, kind: _Format, options: ReadOptions) -> None:
+    for option, value in vars(options).items():
+        is_moot = value == {"header": kind.has_names, "skip_rows": 0, "na": ()}.get(option)
+        if not (option in kind.takes or value is None or is_moot):
+            flag = "--no-header" if value is False else as_flag(option)
+            raise OptionError(f"{flag} has no effect on {name}, which is {kind.name}; leave it out")
 
 
 def open_table(
@@ -50,45 +122,15 @@ def open_table(
     source = ByteSource.open(path, workspace)
     with ExitStack() as cleanup:
         cleanup.callback(source.close)
-        name, head = source.name, source.head(512)
-        if options.sheet is not None and not head.startswith(_WORKBOOK):
-            raise OptionError(f"--sheet is for workbooks, and {name} is not one")
-        if options.variable is not None and not head.startswith(_MAT):
-            raise OptionError(f"--variable is for MAT-files, and {name} is not one")
-        if starts_a_picture(head):
-            takers = "the kmeans, fcm and predict commands and `segment`"
-            raise DataError(f"{name} is a picture; only {takers} take those")
-        for signatures, what in _UNREADABLE.items():
-            if head.startswith(signatures):
-                raise DataError(f"{name} is {what}")
-        if is_npz(head) or head.startswith(_MARKET):
-            read = npz_matrix if is_npz(head) else market_matrix
-            return matrix_table(name, read(name, source.whole()), options, workspace)
-        if head.startswith(_WORKBOOK):
-            return WorkbookTable(name, source.whole().tobytes(), options, workspace)
-        if head.startswith(_PARQUET):
-            return parquet_table(name, source.whole(), options, workspace)
-        if head.startswith(arrow_files.SIGNATURES):
-            return arrow_files.arrow_table(name, source.whole(), options, workspace)
-        if head.startswith(_NPY):
-            return MatrixTable(name, npy_matrix(name, source.whole()), options, workspace)
-        if head.startswith(_MAT):
-            variable, matrix = mat_matrix(name, source.whole(), options.variable)
-            table = matrix_table(name, matrix, options, workspace)
-            table.loses = "its MATLAB variables"
-            if options.variable != variable:
-                table.notes.append(f'read variable "{variable}"')
-            return table
-        if is_arff(source):
-            return arff_table(source, options, workspace)
-        if is_json_lines(source, options.skip_rows or 0):
-            from clusterkit.io.formats.json_lines import JsonLinesTable
-
-            text: Table = JsonLinesTable(source, options, workspace)
-        else:
-            text = DelimitedTable(source, options, workspace)
-        cleanup.pop_all()
-        return text
+        kind, packing = _format_of(source, options), source.packing()
+        _refuse_idle_options(source.name, kind, options)
+        table = kind.open(source, options, workspace)
+        table.reading = kind.takes
+        if packing not in (None, "gzip"):
+            table.loses = table.loses or "its compression"
+        if kind.open in (DelimitedTable, _json_table):  # these read on as they are asked
+            cleanup.pop_all()
+        return table
 
 
 def read_matrix(path: str) -> tuple[Floats, list[str] | None]:

@@ -41,6 +41,8 @@ class Features:
     levels: dict[str, list[str]] = field(default_factory=dict)  # as in Schema
     header: list[str] = field(default_factory=list)  # all the table's columns
     like_categories: list[str] = field(default_factory=list)  # left out, but with few levels
+    # The warning for each column that may be an identifier. A share of a table holds them back.
+    suspects: dict[str, str] = field(default_factory=dict)
 
 
 class Table(BlockSource):
@@ -59,6 +61,8 @@ class Table(BlockSource):
             features.levels, features.names = categories.levels, categories.names
             features.values = categories.expanded(features.values)
             features.units = [units.get(name, "") for name in features.names]
+        if not request.is_share:
+            features.warnings = [*features.warnings, *features.suspects.values()]
         return features
 
     def _load_guessing(self, request: ColumnRequest) -> tuple[Features, Categories]:
@@ -109,7 +113,7 @@ class Table(BlockSource):
         features.left_out, features.unasked = choice.left_out(), choice.unasked()
         features.notes = [*self.notes, *choice.notes(final)]
         features.warnings, features.held = self.warnings, self.held
-        features.header = self.names
+        features.header, features.suspects = self.names, choice.suspects(final, features.values)
         return features, choice, categories
 
     def stream(self, request: ColumnRequest) -> Iterator[tuple[Block, Floats]]:
@@ -136,7 +140,14 @@ class Table(BlockSource):
         ]
 
     def _choose(self, request: ColumnRequest) -> Choice:
-        return Choice(request, self.name, self.names, self.labels, self.unusable, self.is_text)
+        about = self.name, self.names, self.labels, self._ruled_out(), self.is_text, self.reading
+        return Choice(request, *about)
+
+    def _ruled_out(self) -> dict[int, str]:
+        return self.unusable
+
+    def _scan(self, block: Block, choice: Choice) -> Scan:
+        return scan(block, self.reader, choice.to_read, choice.census.awkward)
 
     def _categories(self, choice: Choice, most_levels: int | None = None) -> Categories:
         coders = {
@@ -148,7 +159,7 @@ class Table(BlockSource):
 
     def _scans(self, choice: Choice) -> Iterator[Scan]:
         def read(make: Callable[[], Block]) -> Scan:
-            scanned = scan(make(), self.reader, choice.to_read, choice.census.awkward)
+            scanned = self._scan(make(), choice)
             scanned.categories = scanned.block.encoded(list(choice.categories))
             return scanned
 
@@ -172,7 +183,7 @@ class Table(BlockSource):
                 raise DataError(
                     f"{self.locate(row)}: a number stands in column {column + 1}, which has no "
                     "name and is mostly empty; move it, name the column, or pass "
-                    f"--exclude {column + 1}"
+                    + choice.exclusion(column)
                 )
 
     @abstractmethod

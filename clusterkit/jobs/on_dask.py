@@ -4,6 +4,7 @@ import bisect
 import logging
 import os
 import signal
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -14,7 +15,8 @@ from typing import Any
 from clusterkit.data.input import Input, located
 from clusterkit.errors import DataError, FitError, OptionError
 from clusterkit.io.destination import Destination, names_a_format
-from clusterkit.io.folders import SUFFIXES, Part, find_parts
+from clusterkit.io.folder_files import READ_ONLY_PACKINGS, SUFFIXES
+from clusterkit.io.folders import Part, find_parts
 from clusterkit.io.formats.sparse_files import SparseTable
 from clusterkit.io.loading import table_input
 from clusterkit.io.opening import open_table
@@ -71,8 +73,23 @@ class Files:
                 f"with --scheduler, the workers write --emit {emit} as a file for each input; "
                 "give -o FOLDER"
             )
-        self.outputs = [os.path.join(os.path.abspath(folder), part.name) for part in self.inputs]
+        names = [_output_name(part.name) for part in self.inputs]
+        for name, uses in Counter(names).items():
+            if uses > 1:
+                raise OptionError(f"two inputs would both be written as {name}; rename one")
+        self.outputs = [os.path.join(os.path.abspath(folder), name) for name in names]
         Destination(os.path.join(folder, "part") if os.path.exists(folder) else folder.rstrip("/"))
+
+
+def _output_name(name: str) -> str:
+    """The input's, unless that promises a format that is not written."""
+    stem, suffix = os.path.splitext(name)
+    if suffix.lower() in READ_ONLY_PACKINGS:
+        return _output_name(stem + ".gz")
+    if suffix.lower() == ".gz":
+        return _output_name(stem) + suffix
+    is_written = suffix.lower() in (*SUFFIXES, ".xlsx", ".json")
+    return stem + ".csv" if names_a_format(suffix.lower()) and not is_written else name
 
 
 def _local_cluster(workers: int) -> Any:
@@ -134,9 +151,11 @@ def _load(reading: ReadOptions, part: Part, request: ColumnRequest) -> Features 
         return replace(features, warnings=part.named(features.warnings))
 
 
-def _locate(reading: ReadOptions, path: str, row: int, column: str | None) -> str:
-    with open_table(path, reading) as table:
-        table.load()  # finds any summary lines
+def _locate(
+    reading: ReadOptions, part: Part, request: ColumnRequest, row: int, column: str | None
+) -> str:
+    with open_table(part.path, reading) as table:
+        part.keys.load(table, request)  # finds any summary lines
         return table.locate(row, column)
 
 
@@ -200,8 +219,9 @@ class DaskFiles:
     def _locate(self, row: int, column: str | None) -> str:
         firsts = self.rows.shards.firsts
         shard = bisect.bisect_right(firsts, row) - 1
-        path, line = self.files.inputs[self.used[shard]].path, row - firsts[shard]
-        task = self.client.submit(_locate, self.job.reading, path, line, column)
+        part, line = self.files.inputs[self.used[shard]], row - firsts[shard]
+        find = partial(_locate, self.job.reading, part, replace(self.job.request, is_share=True))
+        task = self.client.submit(find, line, column)
         return str(in_order(self.client, [task])[0])
 
     def check_unchanged(self) -> None:

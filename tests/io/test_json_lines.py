@@ -172,7 +172,7 @@ KINDS = [
 def test_both_parsers_read_what_python_does(values):
     text = "".join(json.dumps({"a": {"b": value}}) + "\n" for value in values).encode()
     for parsed in JsonRecords(text, 1, "").parse([]), JsonRecords(text, 1, "").one_by_one:
-        read = parsed.columns["a.b"].to_pylist()
+        read = parsed.column("a.b").to_pylist()
         assert all(a == b or a == str(b) for a, b in zip(read, values, strict=True))
 
 

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import clusterkit as ck
-from clusterkit.io.formats import vectors
+from clusterkit.io import list_table
 from clusterkit.io.opening import frame_features
 
 pytestmark = pytest.mark.filterwarnings("ignore::clusterkit.RemedyWarning")
@@ -90,7 +90,7 @@ def test_a_short_list_is_written_out(cli):
 
 
 def test_parquet(cli, monkeypatch):
-    monkeypatch.setattr(vectors, "_BATCH_CELLS", 300)
+    monkeypatch.setattr(list_table, "BATCH_CELLS", 300)
     pq.write_table(table(), "in.parquet", row_group_size=25)
     fit = cli("kmeans", "in.parquet", "-k", 3, "--save-model", "m.json")
     expected = table().drop_columns("emb").to_pandas().assign(cluster=EXPECTED.IDX)

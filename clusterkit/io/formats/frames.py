@@ -106,7 +106,13 @@ def _ruled_out_by_pandas(schema: pa.Schema) -> dict[int, str]:
     return {at: reasons[label] for at, label in enumerate(schema.names) if label in reasons}
 
 
-def frame_table(frame: Any, wanted: Sequence[str] | None, workspace: Workspace) -> ArrowTable:
+def frame_table(
+    frame: Any,
+    wanted: Sequence[str] | None,
+    workspace: Workspace,
+    name: str = _FRAME,
+    options: ReadOptions | None = None,
+) -> ArrowTable:
     """A pandas DataFrame or an Arrow stream. `wanted` are the names that will be looked for."""
     from clusterkit.data.input import is_from
 
@@ -123,12 +129,12 @@ def frame_table(frame: Any, wanted: Sequence[str] | None, workspace: Workspace) 
     # True and false count as 1 and 0, as they do in an array.
     columns = [c.cast(pa.uint8()) if c.type == pa.bool_() else c for c in data.columns]
     data = pa.table(columns, names=data.column_names)
-    options = ReadOptions(header=has_names)
+    options = options or ReadOptions(header=has_names)
 
     def batches(rows: int, names: list[str] | None) -> list[pa.RecordBatch]:
         return list((data if names is None else data.select(names)).to_batches(rows))
 
-    table = VectorTable(_FRAME, data.schema, len(data), batches, options, workspace)
+    table = VectorTable(name, data.schema, len(data), batches, options, workspace)
     table.is_in_memory = True
     table.unusable |= described
     table.flags = flags

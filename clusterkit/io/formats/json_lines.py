@@ -1,7 +1,8 @@
 """Tables in JSON Lines: an object on each line, with a column for every key that any has."""
 
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 from itertools import islice
 
@@ -9,17 +10,16 @@ import numpy as np
 import pyarrow as pa
 
 from clusterkit.data.schema import sources_of
-from clusterkit.errors import DataError, OptionError
+from clusterkit.errors import DataError
 from clusterkit.io import arrow
 from clusterkit.io.blocks import Block, read_ahead
 from clusterkit.io.byte_source import ByteSource, as_utf8, changed
 from clusterkit.io.choice import NESTED
-from clusterkit.io.formats.json_records import JsonRecords, Parsed, as_json
+from clusterkit.io.formats.json_records import SCATTERED, JsonRecords, Parsed, as_json
 from clusterkit.io.formats.typed import ArrowBlock, as_text
-from clusterkit.io.formats.vectors import VectorBlock, VectorTable
+from clusterkit.io.formats.vectors import VectorTable
 from clusterkit.io.guess.payload import find_encoding
-from clusterkit.io.naming import Finder, is_result, unique_names
-from clusterkit.io.numerals import NumberReader
+from clusterkit.io.naming import Finder, beside, is_result, unique_names
 from clusterkit.io.requests import ColumnRequest, ReadOptions
 from clusterkit.io.table import Features
 from clusterkit.io.text.splitting import enforce_line
@@ -29,19 +29,14 @@ from clusterkit.support.memory import Workspace
 
 # Parsed columns are kept for later passes while this many times their size would fit.
 _ROOM = 3
+_FEW_CELLS = 1 << 22  # of records times keys, which cost little however empty they are
 
 
 class _RecordBlock(ArrowBlock):
-    """Its lines are parsed only if a cell is asked for. `vectors` are the lists to cluster on."""
+    """Its lines are parsed only if a cell is asked for."""
 
-    def __init__(
-        self,
-        table: JsonLinesTable,
-        records: JsonRecords,
-        parsed: Parsed | None,
-        vectors: Collection[int] = (),
-    ) -> None:
-        self._table, self._records, self._known, self._vectors = table, records, parsed, vectors
+    def __init__(self, table: JsonLinesTable, records: JsonRecords, parsed: Parsed | None) -> None:
+        self._table, self._records, self._known = table, records, parsed
         self.rows = parsed.rows if parsed else len(records.line_numbers)
         self.width = len(table.names)
 
@@ -51,7 +46,9 @@ class _RecordBlock(ArrowBlock):
 
     def stored(self, column: int) -> arrow.Array:
         key = self._table.keys[column]
-        cells = self._parsed.columns.get(key)
+        if key == self._table.gathering:
+            return self._records.gathered(self._table.rare)
+        cells = self._parsed.column(key) if key in self._parsed.columns else None
         kind = self._table.kinds[key] if self._table.has_all_columns else None
         if cells is None or cells.null_count == self.rows:
             return pa.nulls(self.rows, pa.string() if kind in (None, pa.null()) else kind)
@@ -63,28 +60,14 @@ class _RecordBlock(ArrowBlock):
         places = {name: place for place, name in enumerate(self._table.names)}
         return pa.RecordBatch.from_arrays([self.stored(places[name]) for name in names], names)
 
-    @cached_property
-    def _with_vectors(self) -> Block:
-        return VectorBlock(self.batch(self._table.names), 0, self._vectors)
-
-    def numbers(self, columns: list[int], reader: NumberReader) -> Floats | None:
-        if self._vectors:
-            return self._with_vectors.numbers(columns, reader)
-        return super().numbers(columns, reader)
-
-    def cells(self, rows: slice, columns: list[int]) -> arrow.Array:
-        if self._vectors:
-            return self._with_vectors.cells(rows, columns)
-        return super().cells(rows, columns)
-
     def text(self, column: int) -> arrow.Array:
         key = self._table.keys[column]
         return arrow.join([self._text(key)]) if key in self._parsed.lists else super().text(column)
 
     def _text(self, key: str) -> arrow.Array:
         """Arrow gives each object in a list the keys of all, so those are read again."""
-        cells = self._parsed.columns[key]
-        cells = self._records.one_by_one.columns[key] if "struct" in str(cells.type) else cells
+        cells = self._parsed.column(key)
+        cells = self._records.one_by_one.column(key) if "struct" in str(cells.type) else cells
         return as_json(cells.to_pylist()) if pa.types.is_nested(cells.type) else as_text(cells)
 
     def place(self, row: int) -> str:
@@ -100,13 +83,13 @@ class JsonLinesTable(VectorTable):
     is_json = True
 
     def __init__(self, source: ByteSource, options: ReadOptions, workspace: Workspace) -> None:
-        if options.delimiter is not None or options.header is False:
-            flag = "--no-header" if options.delimiter is None else "--delimiter"
-            raise OptionError(f"{flag} is for tables in text, and {source.name} is JSON Lines")
         self.name, self._source, self._skip_rows = source.name, source, options.skip_rows or 0
         self._encoding, self._bom = find_encoding(source, options.encoding)
         self.has_all_columns = False
         self.kinds: dict[str, pa.DataType] = {}
+        self.rare: set[str] = set()  # keys that share one column, the `gathering`
+        self.gathering: str | None = None
+        self._uses, self._length = Counter[str](), 0
         self._lists: set[str] = set()
         self._dates: list[pa.Field] = []
         first = next(self._records(peek=True)).parse(self._dates)
@@ -128,7 +111,6 @@ class JsonLinesTable(VectorTable):
         next(later)
         for parsed in read_ahead(lambda records: records.parse(self._dates), later):
             self._learn(parsed)
-            self._length += parsed.rows
             size += sum(cells.nbytes for cells in parsed.columns.values())
             if self._workspace.fits(_ROOM * size):
                 self._kept.append(parsed)
@@ -138,8 +120,10 @@ class JsonLinesTable(VectorTable):
 
     def _learn(self, parsed: Parsed) -> None:
         self._lists |= parsed.lists
+        self._length += parsed.rows
         for key, cells in parsed.columns.items():
             self.kinds[key] = _wider(self.kinds.get(key, cells.type), cells.type)
+            self._uses[key] += len(cells) - cells.null_count
         limits.enforce(len(self.kinds), limits.COLUMNS, "columns")
 
     def _name_columns(self) -> dict[int, str]:
@@ -147,9 +131,20 @@ class JsonLinesTable(VectorTable):
         # A null in place of an object is a gap in that object's columns.
         objects = {key[: dot.start()] for key in self.kinds for dot in re.finditer(r"\.", key)}
         self.keys = [k for k, kind in self.kinds.items() if k not in objects or kind != pa.null()]
+        # Where keys are data, such as words or users, a column for each would be mostly gaps.
+        is_scattered = self._length * len(self.keys) > max(
+            _FEW_CELLS, SCATTERED * self._uses.total()
+        )
+        keys = self.keys if is_scattered else ()
+        self.rare = {key for key in keys if SCATTERED * self._uses[key] < self._length}
+        self.gathering = beside(self.keys, ["rare keys"])[0] if self.rare else None
+        if self.gathering:
+            self.keys = [*(key for key in self.keys if key not in self.rare), self.gathering]
         self.labels, self.names = self.keys, unique_names(self.keys)
-        self._schema = pa.schema(zip(self.names, map(self.kinds.get, self.keys), strict=True))
-        return {at: NESTED for at, key in enumerate(self.keys) if key in self._lists}
+        kinds = (self.kinds.get(key, pa.string()) for key in self.keys)
+        self._schema = pa.schema(zip(self.names, kinds, strict=True))
+        nested = {*self._lists, self.gathering}
+        return {at: NESTED for at, key in enumerate(self.keys) if key in nested}
 
     def parse(self, records: JsonRecords) -> Parsed:
         parsed = records.parse(self._dates)
@@ -166,7 +161,7 @@ class JsonLinesTable(VectorTable):
     def blocks(self) -> Iterator[Callable[[], Block]]:
         kept = iter(self._kept)
         for records in self._records(peek=False):
-            yield partial(_RecordBlock, self, records, next(kept, None), self._widths)
+            yield partial(_RecordBlock, self, records, next(kept, None))
 
     def _columns(self, _: int, names: list[str] | None) -> Iterator[pa.RecordBatch]:
         """Only of the first lines, until a pipe can be read twice."""
@@ -175,8 +170,13 @@ class JsonLinesTable(VectorTable):
             yield _RecordBlock(self, records, next(kept, None)).batch(names or self.names)
 
     def load(self, request: ColumnRequest | None = None) -> Features:
-        self.keep()
-        return super().load(request)
+        features = super().load(request)
+        if self.gathering:
+            features.notes.append(
+                f"{len(self.rare):,} keys, each in under {1 / SCATTERED:.0%} of the records, "
+                f'share the column "{self.gathering}"'
+            )
+        return features
 
     def stream(self, request: ColumnRequest) -> Iterator[tuple[Block, Floats]]:
         wanted = sources_of(request.exact or (), request.levels)

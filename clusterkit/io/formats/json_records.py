@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -17,6 +18,10 @@ from clusterkit.support.arrays import Ints
 
 _EXACT = 2**53  # up to which a double holds every integer
 _LONG_INTEGER = re.compile(rb"[:,\[]\s*-?\d{16,}\s*[,}\]]")
+_KEY = re.compile(rb'"([^"]*)"\s*:')
+# A table has scattered keys if it has this many cells for each value.
+SCATTERED = 50
+_SAMPLED_LINES = 128
 _SPACE = b" \t\r"
 
 
@@ -25,6 +30,22 @@ class Parsed:
     rows: int
     columns: dict[str, arrow.Array]
     lists: set[str] = field(default_factory=set)  # the columns that hold any
+    # A key that few records have keeps only its values, and here their rows.
+    places: dict[str, Ints] = field(default_factory=dict)
+
+    def column(self, key: str) -> arrow.Array:
+        if key not in self.places:
+            return self.columns[key]
+        order = np.full(self.rows, -1)
+        order[self.places[key]] = np.arange(len(self.places[key]))
+        return arrow.call("array_take", self.columns[key], arrow.from_numpy(order, order < 0))
+
+    def compacted(self) -> Parsed:
+        for key, cells in self.columns.items():
+            if SCATTERED * (self.rows - cells.null_count) < self.rows and cells.type != pa.null():
+                self.places[key] = np.flatnonzero(arrow.to_numpy(arrow.call("is_valid", cells)))
+                self.columns[key] = arrow.take(cells, self.places[key])
+        return self
 
 
 class JsonRecords:
@@ -68,6 +89,8 @@ class JsonRecords:
         """`dates` are where earlier lines had text that Arrow would turn into times. It is kept
         up to date, since finding them takes a second reading."""
         rows = len(self.line_numbers)
+        if self._has_scattered_keys():  # Arrow would make a cell for every record and key
+            return self.one_by_one
         # Arrow refuses a key whose type varies, and rounds integers that pass 64 bits.
         with suppress(pa.ArrowException, UnicodeError, KeyError):
             table = self._by_arrow(dates)
@@ -79,8 +102,21 @@ class JsonRecords:
             columns = {name: found[name] for name in order}
             if len(table) == rows and len(found) == len(order) and not self._is_rounded(columns):
                 lists = {name for name, cells in columns.items() if pa.types.is_nested(cells.type)}
-                return Parsed(rows, columns, lists)
+                return Parsed(rows, columns, lists).compacted()
         return self.one_by_one
+
+    def _has_scattered_keys(self) -> bool:
+        """A key that is on just one line of a sample stands for others that the sample missed."""
+        _, starts, ends = self._bounds
+        if len(starts) <= 2 * SCATTERED:
+            return False
+        size = min(_SAMPLED_LINES, len(starts) // 32)
+        # The golden ratio keeps the sample out of step with any pattern in the lines.
+        lines = (np.arange(size) * 0.6180339887 % 1 * len(starts)).astype(int)
+        spans = zip(starts[lines].tolist(), ends[lines].tolist(), strict=True)
+        uses = Counter(key for span in spans for key in set(_KEY.findall(self.text, *span)))
+        unseen = max(0, list(uses.values()).count(1) - 2) * len(starts) / size
+        return len(uses) + unseen > SCATTERED * (1 + uses.total() / size)
 
     def _by_arrow(self, texts: list[pa.Field]) -> pa.Table:
         from pyarrow import json as arrow_json
@@ -99,23 +135,34 @@ class JsonRecords:
     @cached_property
     def one_by_one(self) -> Parsed:
         """The slow way, for anything. Mixed types, and lists of all but numbers, become text."""
-        numbers, starts, ends = (each.tolist() for each in self._bounds)
-        cells: dict[str, list[Any]] = {}
-        for row, (start, end) in enumerate(zip(starts, ends, strict=True)):
-            try:
-                record = json.loads(self.text[start : end + 1].decode(errors="surrogateescape"))
-            except (ValueError, RecursionError) as error:
-                self._refuse(numbers[row], f"is not valid JSON ({_cause(error)})")
+        cells: defaultdict[str, dict[int, Any]] = defaultdict(dict)
+        for row, record in enumerate(self._objects()):
             for name, value in _members(record):
-                if name not in cells:
-                    cells[name] = [None] * len(starts)
                 cells[name][row] = value
-        kinds = {name: set(map(type, values)) - {type(None)} for name, values in cells.items()}
-        columns = {name: _column(values, kinds[name]) for name, values in cells.items()}
-        return Parsed(len(starts), columns, {name for name in kinds if list in kinds[name]})
+        parsed = Parsed(len(self.line_numbers), {})
+        for name, by_row in cells.items():
+            values = list(by_row.values())
+            kinds = set(map(type, values)) - {type(None)}
+            parsed.columns[name] = _column(values, kinds)
+            parsed.lists |= {name} if list in kinds else set()
+            if len(values) < parsed.rows:
+                parsed.places[name] = np.fromiter(by_row, np.intp, len(values))
+        return parsed
+
+    def gathered(self, keys: Collection[str]) -> arrow.Array:
+        """Those of the keys that each record has, as the text of one object."""
+        found = ({k: v for k, v in _members(record) if k in keys} for record in self._objects())
+        return as_json([members or None for members in found])
+
+    def _objects(self) -> Iterator[dict[str, Any]]:
+        for line, start, end in zip(*(each.tolist() for each in self._bounds), strict=True):
+            try:
+                yield json.loads(self.text[start : end + 1].decode(errors="surrogateescape"))
+            except (ValueError, RecursionError) as error:
+                self._refuse(line, f"is not valid JSON ({_cause(error)})")
 
     def _refuse(self, line: int, problem: str) -> None:
-        remedy = "pass --skip-rows" if line == 1 else "delete it"
+        remedy = "pass --skip-rows 1" if line == 1 else "delete it"
         raise DataError(f"{self._table}, line {line} {problem}; correct it, or {remedy}")
 
 

@@ -1,6 +1,7 @@
 """Choosing a matrix in a MAT-file of any version, by its MATLAB expression: X, data.X, runs{2}."""
 
 import re
+import struct
 from collections.abc import Iterable
 from importlib.util import find_spec
 from typing import Any
@@ -15,10 +16,21 @@ from clusterkit.io.guess.payload import likely_tables
 from clusterkit.support.words import listing
 
 
+def is_version_4(head: bytes) -> bool:
+    """It has no signature, but opens with a variable's type, shape, complexity and name."""
+    for order, machine in (("<", 0), (">", 1)):
+        kind, rows, columns, is_complex, length = struct.unpack(f"{order}5i", head[:20].ljust(20))
+        is_type = re.fullmatch(rf"{machine}0[0-5][0-2]", f"{kind:04}")
+        is_name = re.fullmatch(rb"[A-Za-z]\w*\0", head[20 : 20 + length])
+        if is_type and is_name and min(rows, columns) >= 0 and is_complex in (0, 1):
+            return True
+    return False
+
+
 def mat_matrix(name: str, content: NDArray[np.uint8], asked: str | None) -> tuple[str, Any]:
     """The matrix asked for, or else the file's only one, with its name."""
     with damaged(name, "a MAT-file"):
-        if content[:10].tobytes() == b"MATLAB 5.0":
+        if not content[:10].tobytes().startswith(b"MATLAB 7"):
             variables = classic_variables(content)
         elif not find_spec("h5py"):
             raise DataError(

@@ -1,4 +1,4 @@
-"""The values in a MAT-file, and how SciPy reads those of v5 to v7."""
+"""The values in a MAT-file, and how SciPy reads those of v4 to v7."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress

@@ -8,9 +8,13 @@ from itertools import accumulate
 from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from clusterkit.errors import DataError, OptionError
 from clusterkit.io.byte_source import ByteSource
 from clusterkit.io.formats.typed import damaged
+from clusterkit.io.guess.foreign import foreign_container
 from clusterkit.io.guess.payload import fullest_sheet
 from clusterkit.io.requests import ReadOptions
 from clusterkit.io.text.delimited import DelimitedTable
@@ -21,12 +25,17 @@ from clusterkit.support.words import listing
 
 class WorkbookTable(DelimitedTable):
     def __init__(
-        self, name: str, content: bytes, options: ReadOptions, workspace: Workspace
+        self, name: str, content: NDArray[np.uint8], options: ReadOptions, workspace: Workspace
     ) -> None:
         from python_calamine import CalamineWorkbook
 
         with damaged(name, "a workbook"):
-            book = CalamineWorkbook.from_filelike(io.BytesIO(content))
+            try:
+                book = CalamineWorkbook.from_filelike(io.BytesIO(content.data))
+            except Exception:
+                if what := foreign_container(content.tobytes()):
+                    raise DataError(f"{name} is {what}") from None
+                raise
             sheets = [
                 book.get_sheet_by_name(title, load_merged_cells=False)
                 for title in _names(name, book.sheets_metadata, options.sheet)

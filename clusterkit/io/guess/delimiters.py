@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from clusterkit.io.guess.list_text import bracketed_numbers
 from clusterkit.io.numerals import looks_numeric
 from clusterkit.io.requests import SPACES
 
@@ -44,13 +45,16 @@ def body(rows: list[Row]) -> list[Row]:
 def choose_delimiter(sample: bytes, split: Splitter, decimal: str | None) -> tuple[str, list[Row]]:
     lines = [line for line in sample.splitlines() if not _COMMENT_OR_FOOTNOTE.match(line)]
     with_digits = sum(map(bool, map(re.compile(rb"\d").search, lines)))
+    has_brackets = re.search(rb"[\[{(]\s*[-+.\d]", sample) is not None
 
     def score(rows: list[Row]) -> int:
         table = body(rows)
         spanned = sum(len(sample[row.start : row.end].splitlines()) for row in table)
         if not table or len(table[0].cells) < 2 or 2 * spanned < with_digits:
             return 0
-        return 1 + sum(sum(row.numeric) for row in table)
+        # A list that stays whole is worth as much as the numbers that it could be cut into.
+        cells = (cell for row in table for cell in row.cells) if has_brackets else ()
+        return 1 + sum(sum(row.numeric) for row in table) + sum(map(bracketed_numbers, cells))
 
     def torn(rows: list[Row]) -> int:
         """How many rows begin or end inside quotes."""

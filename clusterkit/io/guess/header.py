@@ -4,7 +4,7 @@ import re
 from itertools import pairwise
 
 from clusterkit.errors import DataError
-from clusterkit.io.guess import numeric_header, remarks, roles
+from clusterkit.io.guess import list_text, numeric_header, orange, remarks, roles
 from clusterkit.io.guess.delimiters import Row, Splitter, body, choose_delimiter
 from clusterkit.io.guess.layout import Layout
 from clusterkit.io.guess.numeric_header import Verdict
@@ -39,10 +39,13 @@ def find_layout(sample: bytes, split: Splitter, options: ReadOptions, name: str)
     shape = _Shape(rows, delimiter, options)
     header, first = shape.find_header()
     layout = shape.layout
+    layout.lists = shape.lists(first)
     if header is not None:
         # Empty lines under the header may keep a place, so they belong to the data.
         rest = _REST_OF_LINE.match(sample, rows[first - 1].end)
         layout.data_start = rest.end() if rest else len(sample)
+        if shape.skipped == [orange.DECLARATIONS] and first < len(rows):  # the roles are blank
+            layout.data_start = rows[first].start
     elif first or declared:
         layout.data_start = rows[first].start
     if declared:
@@ -59,16 +62,21 @@ def find_layout(sample: bytes, split: Splitter, options: ReadOptions, name: str)
     row = rows[header]
     if first > header + 1:
         more = f" to {line(rows[first - 1])}" if first > header + 2 else ""
-        what = "hold units or other names" if more else "holds units"
+        what = f"{'hold' if more else 'holds'} {' or '.join(dict.fromkeys(shape.skipped))}"
         layout.warnings.append(f"skipped {line(rows[header + 1])}{more}, which {what}")
         layout.loses = layout.loses or line(rows[header + 1])
     if options.header is None and shape.is_data(row):
         layout.warnings.append(
             f"took the numbers on {line(row)} as column names; --no-header makes them data"
         )
+    elif options.header is None and remarks.may_be_sentence(shape.comment_in(row) or [""]):
+        layout.warnings.append(
+            f"took the comment on {line(row)} as column names; --no-header passes over it"
+        )
     is_quoted = sample.startswith(b'"', shape.body[-1].start)
     layout.names = shape.name_columns(row, f"{name}, {line(row)}", is_quoted)
     layout.width = len(layout.names)
+    layout.ruled_out |= orange.ruled_out_by_names(layout.names)
     if len(layout.names) == len(row.cells):
         layout.header = sample[row.start : row.end]
     return layout
@@ -97,6 +105,14 @@ class _Shape:
         self.layout = Layout(delimiter, self.width, self.numeric, self.missing)
         self.layout.marks_are_usual = 2 * marked > len(self.body) and 0 not in self.numeric
         self.may_be_names = False  # of the first row of data
+        self.skipped: list[str] = []  # what each line between the header and the data holds
+
+    def lists(self, first: int) -> list[int]:
+        """The columns whose text is long lists of numbers."""
+        rows = [row.cells for row in self.rows[first:] if len(row.cells) == self.width]
+        texts = set(range(self.width)) - set(self.numeric)
+        columns = {c: [row[c] for row in rows if row[c] not in self.missing] for c in texts}
+        return sorted(column for column, cells in columns.items() if list_text.are_lists(cells))
 
     def _is_numeric(self, column: int) -> bool:
         filled = [row.numeric[column] for row in self.body if row.cells[column] not in self.missing]
@@ -127,11 +143,19 @@ class _Shape:
             return False
         if self._is_comment(row) and all(looks_numeric(c.lstrip("#% ")) for c in cells):
             return False  # a row that was commented out
+        if not self.options.header and remarks.is_sentence(self.comment_in(row) or [""]):
+            return False
         too_long = self.delimiter == SPACES and len(cells) > self.width
         title = self.width > 2 and sum(map(bool, cells)) == 1 and bool(cells[0])
         if len(cells) < self.reach - 1 or too_long or title or self.is_data(row):
             return False
         return bool(self._over_numbers(row)) and not all(row.numeric)
+
+    def comment_in(self, row: Row) -> list[str]:
+        """The cells of a line that opens as a comment, not as "# of items" or "% paid" does."""
+        is_marked = re.match(r"#+ ?(?!of )[^\W\d]", row.cells[0])
+        is_spaced = self.delimiter == SPACES and row.is_comment and not self._is_number_sign(row)
+        return self._uncommented(row) if is_marked or is_spaced else []
 
     def _is_number_sign(self, row: Row) -> bool:
         """Whether the line's # is the name of the first column."""
@@ -156,6 +180,9 @@ class _Shape:
         rows, wanted = self.rows, self.options.header
         if self.options.skip_rows is not None and wanted is not None:
             return (0, 1) if wanted else (None, 0)
+        if wanted is not False and (declared := orange.declared([r.cells for r in rows[:3]])):
+            self.skipped, self.layout.ruled_out = declared
+            return 0, 1 + len(self.skipped)
         if not self.numeric:
             top = rows.index(self.body[0])
             return (None, top) if wanted is False else (top, top + 1)
@@ -168,7 +195,8 @@ class _Shape:
         if named and wanted is not False:
             header = self._best_header(named)
             below = header + 1
-            while below in named and self._is_subheader(rows[below], rows[header]):
+            while below in named and (what := self._subheader(rows[below], rows[header])):
+                self.skipped.append(what)
                 below += 1
             return header, below
         top = next((at for at in range(firm) if self._may_be_data(rows[at])), firm)
@@ -199,11 +227,12 @@ class _Shape:
         complete = [at for at in run if is_complete(self.rows[at])] or run[-1:]
         return next((at for at in complete if is_dated(self.rows[at])), complete[0])
 
-    def _is_subheader(self, row: Row, header: Row) -> bool:
+    def _subheader(self, row: Row, header: Row) -> str | None:
         if any(row.numeric) or len(row.cells) != len(header.cells):
-            return False
-        over_text = [c for at, c in enumerate(row.cells[: self.reach]) if at not in self.numeric]
-        return remarks.is_subheader(self._over_numbers(row), over_text, len(self.numeric))
+            return None
+        numeric = set(self.numeric)
+        over_text = [cell for at, cell in enumerate(row.cells[: self.reach]) if at not in numeric]
+        return remarks.subheader(self._over_numbers(row), over_text, len(self.numeric))
 
     def _may_be_data(self, row: Row) -> bool:
         """Such a row is never skipped as a title: it is read, or it is an error."""

@@ -22,6 +22,8 @@ class Layout:
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     loses: str | None = None  # what is above the data, besides the header
+    ruled_out: dict[int, str] = field(default_factory=dict)  # by the header, with the reason
+    lists: list[int] = field(default_factory=list)  # the columns whose text is long lists
 
     @property
     def least_width(self) -> int:
@@ -31,6 +33,8 @@ class Layout:
     @cached_property
     def label_columns(self) -> list[int]:
         """Where a row may say what it is: the first column, and the first two of text."""
+        if self.lists:  # beside an embedding stands any text at all, and nobody adds it up
+            return []
         return sorted({0, *sorted(set(range(self.width)) - set(self.numeric))[:2]})
 
     def is_remark(self, cells: list[str]) -> bool:

@@ -1,4 +1,4 @@
-"""Telling comments, footers and a row of units from rows of data."""
+"""Telling comments, footers and lines about the columns from rows of data."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -21,6 +21,12 @@ _UNIT_CELL = (
     rf"|[^/]+/(?:{_MEASURE}|{_UNIT_NAME})|(?:[mk]?g|m[lL]?|mm|km)/\w+"
 )
 
+_PHRASE = re.compile(r"(?i)(?!(not?|below|above|under|over|too|see|to be|less than) )\S+\s+\S")
+_JOINING_WORD = re.compile(r"(the|of|by|with|and|for|was|were|are|this|these)\b")
+_ABOUT_A_FILE = re.compile(
+    r"(?i)^(\w{3,}[^e\W]ed|my|some)\b|\b(data|dataset|file|table|results|measurements|example)\b"
+)
+
 
 def has_mark(cell: str, missing: Collection[str]) -> bool:
     return cell.startswith(tuple(COMMENT_MARKS)) and cell not in missing
@@ -38,17 +44,30 @@ def is_comment(
     return 2 * sum(map(looks_numeric, filled)) <= len(filled)
 
 
-def is_subheader(over_numbers: Sequence[str], over_text: Sequence[str], numeric: int) -> bool:
-    """Whether a line with no number, under the header, holds units or other names.
+def is_sentence(cells: Sequence[str]) -> bool:
+    """Whether a comment is prose that merely falls into as many cells as a row has."""
+    return any(map(_JOINING_WORD.match, cells[1:])) or bool(re.search(r"\w{5}[.:!]$", cells[-1]))
 
-    Readings such as "ND" and "BDL" are neither. They come in few kinds, on a row with a label.
+
+def may_be_sentence(cells: Sequence[str]) -> bool:
+    """Names are capitalized all alike, and seldom speak of the file."""
+    text = " ".join(cells).lstrip("#% ")
+    return bool(re.fullmatch(r"[A-Z][a-z]+( [a-z]{2,})+", text) or _ABOUT_A_FILE.search(text))
+
+
+def subheader(over_numbers: Sequence[str], over_text: Sequence[str], numeric: int) -> str | None:
+    """What a line with no number, under the header, holds if it is no row.
+
+    Readings such as "ND" and "not done" are data. They come in few kinds, on a row with a label.
     """
     words = [cell for cell in over_numbers if re.search(r"\w", cell)]
     known = sum(bool(re.fullmatch(_UNIT_CELL, cell)) for cell in over_numbers)
-    kinds = len(set(words))
+    kinds, filled = len(set(words)), [*words, *filter(None, over_text)]
+    if 2 * known >= max(1, len(words)):
+        return "units"
+    if len(set(filled)) == len(filled) >= numeric and all(map(_PHRASE.match, filled)):
+        return "descriptions"
     unlabelled = bool(over_text) and all(re.fullmatch(r"(?i)\W*(units?)?\W*", c) for c in over_text)
-    return (
-        2 * known >= max(1, len(words))
-        or (unlabelled and not (kinds == 1 and len(words) == numeric))
-        or len(words) == kinds > _MOST_KINDS_OF_READING
-    )
+    if unlabelled and not (kinds == 1 and len(words) == numeric):
+        return "units"
+    return "other names" if len(words) == kinds > _MOST_KINDS_OF_READING else None

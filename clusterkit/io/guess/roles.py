@@ -13,17 +13,34 @@ from clusterkit.support.arrays import Flags, Floats
 IDENTIFIER, DATES, ROW_NUMBERS = "identifier", "dates", "row numbers"
 
 # Names are matched as lower-case words with single spaces: CustomerID is "customer id".
-_THING = "(cust|customer|user|client|order|row|item|product|patient|member|account|emp|employee)"
-_SERIAL = "(idx|index|key|no|nr|nro|num|number|n[uú]m[eé]ro|code)"
-_CODE_NAME = re.compile(r"(.* )?(id|sku|zip|zipcode|postcode|phone)")
+_PERSON = "customer|client|patient|subject|participant|respondent"
+_THING = (
+    f"{_PERSON}|cust|user|member|emp|employee|student|player|passenger|person|household|account"
+    "|order|invoice|transaction|ticket|policy|loan|item|product|store|record|row|sample|serial"
+)
+_SERIAL = "idx|index|key|no|nr|nro|num|number|n[uú]m[eé]ro|code"
 _ID_NAME = re.compile(
-    r"|unnamed \d+|id .*|(.* )?(id|uid|identifier|sku|zip|zipcode|zip code|postcode|postal code)"
-    rf"|{_THING}(id| {_SERIAL})|row ?names?|row|customer|client|patient|subject|plz|kundennr"
+    r"|unnamed 0.*|row ?names?|id .*|kundennr"
+    r"|(.* )?(id|uid|identifier|sku|plz|zip|(zip|post|postal) ?code)"
+    rf"|{_PERSON}|(.* )?({_THING})((id|num|key)|( ({_SERIAL}))+)"
+    r"|(gene|tax|movie|track|session|site|station|geo|object)id"
 )
 # A measurement could have one of these too: heat index, NO, Reynolds number.
 _DOUBTFUL_NAME = re.compile(
-    rf"(.* )?({_SERIAL}|phone)|.*nummer"
-    r"|(obs|case|record|serial|sample|subject|patient|account)( ?names?)?"
+    rf"unnamed \d+|(.* )?({_SERIAL}|phone)|.*nummer|(obs|case|{_THING})( ?names?)?"
+)
+# "Count of order id" and "spend per customer id" are figures about the things.
+_FIGURE_NAME = re.compile(r"(n|num|count|nunique|distinct|sum|total|avg|mean|\w+ of|.* per) .*")
+# What is measured along these may well run 1, 2, 3...
+_AXES = (
+    "time(step|point)?|t|date|year|yr|quarter|month|week|day|doy|hour|hr|minute|second|sec|ms"
+    "|period|epoch|lag|tenure|duration|zeit|jahr|temps|tiempo|año|age|alter|edad|âge"
+    "|dose|dosage|dosis|conc|concentration|y|z|lat|latitude|lon|lng|longitude|easting|northing"
+    "|[xyz]?coord(inate)?|depth|altitude|elevation|distance|angle|wavelength"
+)
+_AMOUNTS = (
+    "count|total|sum|amount|population|pop|income|salary|wage|price|cost|paid|spend|sale|revenue"
+    "|profit|balance|budget|value|gdp|capita|area|volume|weight|mass|length|size|mileage|view"
 )
 _ANSWERS = "class|label|target|y|species|variety|cultivar"
 _CLASS_NAME = re.compile(
@@ -41,12 +58,16 @@ _CLOCKS = (
 )
 _DATED_SHARE = 0.9  # the rest may stand for "never", as 0 and 99991231 do
 _LEAST_SERIALS = 3
-_LEAST_ROW_NUMBERS = 20
+_LEAST_ROWS = 20  # fewer whole numbers count up, or all differ, by chance
+_STEPS_OF_ONE, _DISTINCT_SHARE, _VARIANCE_SHARE = 0.75, 0.9, 0.95
+_SAMPLE_CELLS, _SAMPLE_ROWS = 50_000, 100_000
 _MOST_CODE_COLUMNS = 100
 
-# Any short word but a month would have made the cell a number with a unit.
+# Two numbers round a hyphen are a range, as 18-29 is, unless they are a year and its month. Any
+# short word but a month would have made the cell a number with a unit.
 DATE_TEXT = re.compile(
-    r"\d{1,4}([-/.])(\d\d?|[A-Za-z]{3})(\1\d{1,4}|$)|\d\d?:\d\d|\d{1,4} [A-Za-z]{3,5}$"
+    r"\d{1,4}([-/.])(\d\d?|[A-Za-z]{3})\1\d{1,4}|\d{1,4}(/\d\d?|[-/.][A-Za-z]{3})$"
+    r"|(1[89]|20)\d\d[-.](0?[1-9]|1[0-2])$|\d\d?:\d\d|\d{1,4} [A-Za-z]{3,5}$"
 )
 _YEAR_AND_WORD = re.compile(rf"(19|20)\d\d (?!{UNIT}$)\w+")
 
@@ -67,38 +88,73 @@ def is_answer_name(name: str) -> bool:
     return re.fullmatch(_ANSWERS, _words(name)) is not None
 
 
-def label_reason(name: str, values: Floats) -> str | None:
-    """Why numbers under a name that `may_be_label` are not measurements, if they are not."""
-    words, values = _words(name), values[np.isfinite(values)]
+def label_reason(name: str | None, values: Floats, is_first: bool) -> str | None:
+    """Why a column's numbers are not measurements, if they are not.
+
+    `name` is None with no header. A column `is_first` if none before it is clustered.
+    """
+    words, values = "?" if name is None else _words(name), values[np.isfinite(values)]
     if not len(values):
         return None
     if _are_dates(words, values):
         return DATES
-    if _ID_NAME.fullmatch(words) or (_DOUBTFUL_NAME.fullmatch(words) and _are_serials(values)):
-        return IDENTIFIER if _are_distinct_and_whole(values) else None
-    return None
-
-
-def doubt(name: str, values: Floats) -> tuple[str, str] | None:
-    """For a column with no `label_reason`: why it is used, and what it may be even so."""
-    words, values = _words(name), values[np.isfinite(values)]
-    if not len(values):
+    # Further in, a blank name is as likely the rest of a merged cell.
+    is_sure = _names_an_id(words) and (is_first or bool(words))
+    is_named = _names_an_id(words) or _DOUBTFUL_NAME.fullmatch(words)
+    if is_sure and _are_whole(values) and not _may_be_tallies(words, values):
+        return IDENTIFIER
+    if _mentions(words, f"{_AXES}|x"):
         return None
-    if _DATE_NAME.fullmatch(words) and values.min() >= _SERIAL_DAYS[0]:
-        return "its values are not in the range of dates", "a date"
-    if _DOUBTFUL_NAME.fullmatch(words) and _are_distinct_and_whole(values):
-        return "its values do not run like serial numbers", "an identifier"
-    if _CODE_NAME.fullmatch(words):
-        return "its values are not distinct whole numbers", "an identifier"
-    if counts_rows(values):
-        return "a measurement can count 1, 2, 3... too", "the row's number"
+    if is_named and not _is_an_index(words) and _are_serials(values):
+        return IDENTIFIER
+    return ROW_NUMBERS if (is_first or is_named) and _count_rows(values) else None
+
+
+def is_plain_id(name: str, values: Floats) -> bool:
+    """Whether both the name and the values leave no doubt."""
+    is_named = re.fullmatch("|(.* )?id", _words(name))
+    return bool(is_named) and len(np.unique(values)) == len(values)
+
+
+def date_doubt(name: str, values: Floats) -> str | None:
+    """For a column with no `label_reason`: why it is used, though it may hold dates."""
+    values = values[np.isfinite(values)]
+    if _DATE_NAME.fullmatch(_words(name)) and len(values) and values.min() >= _SERIAL_DAYS[0]:
+        return "its values are not in the range of dates"
     return None
 
 
-def counts_rows(values: Floats) -> bool:
-    """Whether a first column is 1, 2, 3... or 0, 1, 2..., for long enough."""
-    is_long = len(values) >= _LEAST_ROW_NUMBERS
-    return is_long and values[0] in (0, 1) and bool((np.diff(values) == 1).all())
+def id_doubt(name: str, values: Floats) -> str | None:
+    """Likewise, what makes it look like an identifier."""
+    words, values = _words(name), values[np.isfinite(values)]
+    if not len(values) or _are_flags(values):
+        return None
+    if words and _names_an_id(words):
+        is_like = words.endswith(("id", "code", "zip", "sku")) or _are_whole(values)
+        return "is named like a code" if is_like else None
+    is_named = _DOUBTFUL_NAME.fullmatch(words) and not _is_an_index(words)
+    if is_named and not _mentions(words, _AXES) and _look_like_codes(values):
+        return "is named like a code, and holds nearly distinct whole numbers"
+    return None
+
+
+def swamping_codes(names: list[str], values: Floats) -> list[int]:
+    """The one or two columns of nearly distinct whole numbers that hold nearly all the variance.
+
+    They could as well be counts, so only the name of a quantity clears them.
+    """
+    if len(values) < _LEAST_ROWS or len(names) < 2:
+        return []
+    sample = values[:: 1 + len(values) // max(2 * _LEAST_ROWS, _SAMPLE_CELLS // len(names))]
+    with np.errstate(all="ignore"):
+        variances = np.ma.masked_invalid(sample).var(axis=0, dtype=float).filled(0)
+        loudest = np.argsort(-variances)[: min(2, len(names) // 2)]
+        is_enough = variances[loudest].cumsum() > _VARIANCE_SHARE * variances.sum()
+    columns: list[int] = loudest[: is_enough.argmax() + 1].tolist() if is_enough.any() else []
+    cells = (values[:_SAMPLE_ROWS, column] for column in columns)
+    if not all(_look_like_codes(some[np.isfinite(some)]) for some in cells):
+        return []
+    return [c for c in columns if not _mentions(_words(names[c]), f"{_AXES}|{_AMOUNTS}")]
 
 
 def padded_codes(values: Floats, text: Callable[[int], arrow.Array]) -> set[int]:
@@ -140,19 +196,62 @@ def _words(name: str) -> str:
     return re.sub(r"[\W_]+", " ", spaced).strip().casefold()
 
 
-def _are_distinct_and_whole(values: Floats) -> bool:
+def _mentions(words: str, choices: str) -> bool:
+    return re.search(rf"\b({choices})s?\b", words) is not None
+
+
+def _names_an_id(words: str) -> bool:
+    return bool(_ID_NAME.fullmatch(words)) and not _FIGURE_NAME.fullmatch(words)
+
+
+def _is_an_index(words: str) -> bool:
+    """Of heat or prices, say, as against a bare "index"."""
+    return words.endswith(" index")
+
+
+def _are_whole(values: Floats) -> bool:
+    return not (values % 1).any()
+
+
+def _are_flags(values: Floats) -> bool:
+    return len(values) > 2 and bool(np.isin(values, (0, 1)).all())
+
+
+def _are_distinct(values: Floats) -> bool:
+    """Or nearly so. Past 2**53, distinct identifiers can round to the same double."""
     ordered = np.sort(values)
-    # Past 2**53, distinct identifiers can round to the same double.
     repeats = (ordered[1:] == ordered[:-1]) & (np.abs(ordered[1:]) < 2**53)
-    return not (repeats.any() or (values % 1).any())
+    return bool(1 - repeats.sum() / len(values) >= _DISTINCT_SHARE)
+
+
+def _may_be_tallies(words: str, values: Floats) -> bool:
+    """A "patient" may be 0 or 1, and an "order num" may say how many orders there were."""
+    are_small = bool(values.max() < 1000) and not _are_distinct(values)
+    return _are_flags(values) or (words.endswith(("num", "number")) and are_small)
+
+
+def _look_like_codes(values: Floats) -> bool:
+    """Short numbers are nearly distinct by chance, so those must be a numbering with no gaps."""
+    if len(values) < _LEAST_ROWS or values.min() < 0 or not _are_whole(values):
+        return False
+    return _are_distinct(values) and bool(values.max() >= 1000 or np.ptp(values) < len(values))
 
 
 def _are_serials(values: Floats) -> bool:
     """Rising, or all of one length. Round hundreds are an experiment's settings."""
-    if len(values) < _LEAST_SERIALS or values.min() < 0 or not (values % 100).any():
+    is_fit = len(values) >= _LEAST_SERIALS and values.min() >= 0 and _are_whole(values)
+    if not (is_fit and (values % 100).any()):
         return False
     shortest, longest = (len(f"{value:.0f}") for value in (values.min(), values.max()))
-    return shortest == longest >= 4 or bool((values[1:] >= values[:-1]).all())
+    is_even = shortest == longest >= 4 and _are_distinct(values)
+    return is_even or bool((values[1:] > values[:-1]).all())
+
+
+def _count_rows(values: Floats) -> bool:
+    """From 0 or 1, though there may be ties, gaps and fresh starts."""
+    if len(values) < _LEAST_ROWS or values[0] not in (0, 1):
+        return False
+    return bool((np.diff(values) == 1).mean() >= _STEPS_OF_ONE)
 
 
 def _are_dates(words: str, values: Floats) -> bool:

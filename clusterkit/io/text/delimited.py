@@ -9,15 +9,15 @@ import pyarrow as pa
 
 from clusterkit.errors import DataError
 from clusterkit.io import arrow
-from clusterkit.io.blocks import Block, Oddity
+from clusterkit.io.blocks import Block, Oddity, read_ahead
 from clusterkit.io.byte_source import ByteSource, as_utf8
 from clusterkit.io.guess import summaries
 from clusterkit.io.guess.decimal_mark import SAMPLE_CELLS, mark_in_text
 from clusterkit.io.guess.header import find_layout
-from clusterkit.io.guess.payload import find_encoding, is_binary
+from clusterkit.io.guess.payload import UNKNOWN_FORMAT, find_encoding, is_binary
+from clusterkit.io.list_table import PEEKED_ROWS, ListTable
 from clusterkit.io.numerals import NumberReader
 from clusterkit.io.requests import ColumnRequest, ReadOptions, Style
-from clusterkit.io.table import Table
 from clusterkit.io.text import splitting
 from clusterkit.io.text.text_block import TextBlock
 from clusterkit.support.arrays import Flags, Floats, Ints
@@ -30,7 +30,7 @@ _UNPROVEN = "is labelled as a summary, but does not sum up the other rows; delet
 _UNCHECKED = "is labelled as a summary; ignore its result if it is one"
 
 
-class DelimitedTable(Table):
+class DelimitedTable(ListTable):
     is_text = True
 
     def __init__(self, source: ByteSource, options: ReadOptions, workspace: Workspace) -> None:
@@ -42,6 +42,7 @@ class DelimitedTable(Table):
         self._layout = layout = find_layout(sample, split, options, source.name)
         self._first_line = self._skip_rows + 1 + splitting.count_lines(sample[: layout.data_start])
         super().__init__(source.name, layout.names, layout.width, workspace)
+        self.unusable |= layout.ruled_out
         self.notes += layout.notes
         self.warnings += layout.warnings
         self.loses = "the lines that --skip-rows passes over" if self._skip_rows else layout.loses
@@ -69,6 +70,18 @@ class DelimitedTable(Table):
     def stream(self, request: ColumnRequest) -> Iterator[tuple[Block, Floats]]:
         self._is_one_pass = self.rows is None
         return super().stream(request)
+
+    def _types(self) -> list[pa.DataType]:
+        numeric = set(self._layout.numeric)
+        columns = range(len(self.names)) if self._layout.lists else ()
+        return [pa.float64() if column in numeric else pa.string() for column in columns]
+
+    def _first_cells(self, columns: list[int]) -> dict[int, arrow.Array]:
+        block = self._block(next(self._chunks(peek=True)))
+        return {column: block.cells(slice(PEEKED_ROWS), [column]) for column in self._layout.lists}
+
+    def _pieces(self, column: int, rows: int) -> Iterator[arrow.Array]:
+        return filter(len, read_ahead(lambda make: make().text(column), self.blocks()))
 
     def _notice(self, block: Block, first_row: int) -> None:
         assert isinstance(block, TextBlock)
@@ -124,7 +137,7 @@ class DelimitedTable(Table):
                 block.drop(rows, "has the label of a summary for a number", rows < block.rows - 1)
         return block
 
-    def _pieces(self, peek: bool) -> Iterator[bytes]:
+    def _text(self, peek: bool) -> Iterator[bytes]:
         """The text after the lines that --skip-rows passes over."""
         to_skip, after_return = self._skip_rows, False
         for piece in as_utf8(self._source, self._encoding, self._bom, peek):
@@ -138,7 +151,7 @@ class DelimitedTable(Table):
     def _chunks(self, peek: bool) -> Iterator[splitting.Chunk]:
         def data() -> Iterator[bytes]:
             above = self._layout.data_start
-            for piece in self._pieces(peek):
+            for piece in self._text(peek):
                 if above < len(piece):
                     yield piece[above:]
                 above = max(0, above - len(piece))
@@ -148,7 +161,7 @@ class DelimitedTable(Table):
     def _sample(self) -> bytes:
         """The first lines: a few hundred, or a few if they are very long."""
         name, text = self._source.name, b""
-        for piece in self._pieces(peek=True):
+        for piece in self._text(peek=True):
             text += piece
             if len(text) > _SAMPLE_BYTES and splitting.count_lines(text) > 3:
                 break
@@ -157,7 +170,7 @@ class DelimitedTable(Table):
         else:
             text += b"\n"
         if is_binary(text):
-            raise DataError(f"{name} is not a table in text; if it is UTF-16, name its --encoding")
+            raise DataError(f"{name} is {UNKNOWN_FORMAT}")
         end = count = 0
         for ending in re.finditer(rb"[\r\n]+", text):
             count += text[end] != ord("#")

@@ -1,0 +1,43 @@
+"""Whether a cell of text holds a long list of numbers, as an embedding saved in CSV does."""
+
+import re
+from collections.abc import Sequence
+
+from clusterkit.data.list_columns import EMBEDDING
+
+_NUMBER = r"(?>[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|nan|NaN|inf))"
+# One kind of mark all along, since "0,5 1,5" has decimal commas.
+_RUN = "|".join(
+    rf"{_NUMBER}(?:{mark}{_NUMBER}){{{EMBEDDING - 1},}}+"
+    for mark in (r"\s*,\s*", r"\s*;\s*", r"\s*\|\s*", r"\s+")
+)
+_BRACKETED = re.compile(rf"[\[{{(]\s*({_RUN})[\s,]*[\]}})]")
+_BARE = re.compile(rf"\s*({_RUN})\s*")
+_SCALAR = re.compile(r"np\.\w+\(([^()]*)\)")  # as NumPy prints the items of a Python list
+# Long lists whose numbers cannot be had from the text.
+CUT_SHORT = re.compile(rf"[a-z(]*\[+\s*(?:{_NUMBER}[,\s]+){{3}}\.\.\.[,\s]+{_NUMBER}")
+SPARSE = re.compile(r"\((1[6-9]|[2-9]\d|\d{3,}), ?\[[\d, ]*\], ?\[|SparseVector\(")
+_SHORTEST = 2 * EMBEDDING - 1
+_CELLS_TO_JUDGE = 5
+
+
+def runs(cell: str) -> list[str]:
+    """The long lists in a cell, without their brackets."""
+    if len(cell) < _SHORTEST:
+        return []
+    cell = _SCALAR.sub(r"\1", cell)
+    return [bare[1]] if (bare := _BARE.fullmatch(cell)) else _BRACKETED.findall(cell)
+
+
+def are_lists(cells: Sequence[str]) -> bool:
+    """Going by a column's first cells that are not missing."""
+    first = cells[:_CELLS_TO_JUDGE]
+    found = sum(bool(runs(cell) or CUT_SHORT.match(cell) or SPARSE.match(cell)) for cell in first)
+    return 2 * found > len(first)
+
+
+def bracketed_numbers(cell: str) -> int:
+    """How many numbers a cell has, if it is a long list in brackets."""
+    if len(cell) < _SHORTEST or cell[-1] not in "]})":
+        return 0
+    return sum(len(re.findall(r"[^\s,;|]+", run)) for run in _BRACKETED.findall(cell))
