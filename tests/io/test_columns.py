@@ -96,8 +96,7 @@ def test_numbers_under_names_of_identifiers_and_dates():
         }
     )
     features = frame_features(frame)
-    assert features.left_out == [("order_date", "dates")]
-    assert "--exclude store_id" in features.notes[0]
+    assert features.left_out == [("store_id", "identifier"), ("order_date", "dates")]
 
 
 def test_a_stray_among_objects_in_a_frame():

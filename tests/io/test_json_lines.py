@@ -142,6 +142,38 @@ def test_blocks_that_do_not_fit_in_memory_are_parsed_again(cli, pieces, monkeypa
     assert cli("kmeans", "in", *FIT).stdout.splitlines() == labelled(LINES, LABELS)
 
 
+@pytest.mark.parametrize(("rows", "every"), [(3000, 1), (15_000, 40)])
+def test_keys_that_are_data_share_a_column(cli, rows, every):
+    records = [{"x": n % 2, "y": 0.5} for n in range(rows)]
+    for n, record in enumerate(records[::every]):
+        record[f"key {n}"] = n
+    Path("in").write_text("\n".join(lines := list(map(json.dumps, records))))
+    with open_table("in") as table:
+        assert table.load().names == ["x", "y"]
+        assert table.names == ["x", "y", "rare keys"]
+    fit = "kmeans", "in", "-k", 2, "--start", "0,0;1,1", "--columns", "x,y"
+    done = cli(*fit, "--save-model", "m.json")
+    assert done.stdout.splitlines() == labelled(lines, [1, 2] * (len(lines) // 2))
+    assert cli("predict", "m.json", "in").stdout == done.stdout
+    assert not cli(*fit, "-o", "out.csv").returncode
+    assert json.loads(pd.read_csv("out.csv")["rare keys"][7 * every]) == {"key 7": 7}
+
+
+def test_wide_records_come_many_at_a_time(tmp_path, monkeypatch):
+    monkeypatch.setattr(byte_source, "PIECE_BYTES", 4000)
+    X = np.random.default_rng(0).integers(2, 99, (60, 400)) + 0.5
+    pd.DataFrame(X).to_json(path := tmp_path / "in", orient="records", lines=True)
+    with open_table(str(path)) as table:
+        assert np.array_equal(table.load().values, X)
+        assert len(list(table.blocks())) < 4
+
+
+def test_a_key_in_one_record_of_many_is_a_column(cli):
+    Path("in").write_text('{"x":1}\n' * 200 + '{"x":2,"note":"n"}\n')
+    assert not cli("kmeans", "in", "-k", 1, "-o", "out.csv").returncode
+    assert Path("out.csv").read_text().splitlines()[-2:] == ["1,,1", "2,n,1"]
+
+
 def test_pipes(iris_csv, meas):
     def piped(data, *arguments):
         command = [sys.executable, "-m", "clusterkit", *arguments]

@@ -4,11 +4,14 @@ import io
 import subprocess
 import sys
 
+import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import clusterkit as ck
 from clusterkit.errors import DataError
 from clusterkit.io.opening import open_table
 from clusterkit.io.requests import ColumnRequest
@@ -42,6 +45,23 @@ def beside_y(name, values):
         ("order no", [7, 120, 3], "identifier"),
         ("id", [7, 120, 3], "identifier"),
         ("", [7, 120, 3], "identifier"),
+        ("Id", [1001, 1001, 1101], "identifier"),
+        ("Customer Key", [68959, 16707, 16707], "identifier"),
+        ("ZIP Code", [94105, 60601, 60601], "identifier"),
+        ("postcode", [10001, "SW1A 1AA", 10001], "identifier"),
+        ("CLIENTNUM", [783697761, 769958627, 742865121], "identifier"),
+        ("Geneid", [61298, 8289, 105184], "identifier"),
+        ("Sample code number", [1000025, 1002945, 1002945], "identifier"),
+        *((name, [4867, 2475, 8411], None) for name in ("paid", "lipid", "covid", "monkey")),
+        ("price index", [1012, 1043, 1101], None),
+        ("Count of order id", [12, 3, 12], None),
+        ("valid id", [1, 0, 1], None),
+        ("order_num", [2, 5, 2], None),
+        ("key", [4, 10, 4], None),
+        ("age", ["18-29", "30-44", "5-9"], "text"),
+        ("season", ["2019-20", "2020-21", "2021-22"], "text"),
+        ("month", ["2019-03", "2019-04", "2019-05"], "dates"),
+        ("day", ["18-03-29", "18-03-30", "18-03-31"], "dates"),
         ("amount_owed_on_mortgage", [40001, 45002, 50003], None),
         ("owed_on", [40000.5, 45000.25, 50000.75], None),
         ("valued_at", [40000, 45000, 52500], None),
@@ -73,9 +93,77 @@ def test_mixed_units_are_no_periods(load):
         load(beside_y("mass", ["2019 kg", "1950 kg", "2001 lb"]))
 
 
-def test_a_doubtful_column_gets_a_hint(load):
-    assert "--exclude heat_index" in load(beside_y("heat_index", [88, 105, 92])).notes[0]
-    assert not load(beside_y("heat_index", [88.5, 105, 92])).notes
+CODES = np.random.default_rng(0).permutation(90_000)[:30] + 500
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "is_doubted"),
+    [
+        ("Entrez", CODES, True),
+        ("lot", [*CODES[:-1], CODES[0]], True),
+        ("ID", [1.1, 1.2, 2.1], True),
+        ("order_num", [2, 5, 2], True),
+        ("population", CODES, False),
+        ("Entrez", CODES + 0.5, False),
+        ("Entrez", CODES[:19], False),
+        ("proline", [*CODES[:15]] * 2, False),
+        ("assault", CODES % 300, False),
+        ("heat_index", [88, 105, 92], False),
+    ],
+)
+def test_what_the_values_cannot_settle_gets_a_warning(load, name, values, is_doubted):
+    features = load(beside_y(name, values))
+    assert features.names == [name, "y"]
+    assert [w.endswith(f"--exclude {name}") for w in features.warnings] == [True] * is_doubted
+    assert not load(beside_y(name, values), columns="1-2").warnings
+
+
+COUNT = list(range(1, 31))
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "is_kept"),
+    [
+        ("sno", COUNT, False),
+        ("label", [0, *COUNT], False),
+        ("Rk", sorted([*COUNT, 5, 5, 17]), False),
+        ("Rk", COUNT[:25] + COUNT[:5], False),
+        ("Sample Number", COUNT[:18] + COUNT[:12], False),
+        ("visits", sorted(COUNT[:10] * 3), True),
+        ("sno", COUNT[:19], True),
+        ("sno", COUNT[1:], True),
+        *((name, COUNT, True) for name in ("age", "Dose (mg)", "time_s", "x", "Day", "week no")),
+    ],
+)
+def test_a_first_column_that_counts(load, name, values, is_kept):
+    features = load(beside_y(name, values))
+    assert (features.names, features.warnings) == ([name] * is_kept + ["y"], [])
+
+
+def test_further_in_only_a_name_makes_a_count_row_numbers(load):
+    def names(header, **asked):
+        rows = "".join(f"w,{n},{n % 7}.5,{n}\n" for n in COUNT)
+        return load(f"{header}\n{rows}", **asked).names
+
+    assert names("word,Rk,a,cuts") == names("word,Rk,a,cuts", exclude="word") == ["a", "cuts"]
+    assert names("word,Rk,a,obs") == ["a"]
+
+
+def test_a_guess_gives_way_to_a_model_with_no_names(load):
+    text = "id,Rk,store_id,a\n" + "".join(f"{7 * n},{n},{n % 3 + 5},0.{n}\n" for n in COUNT)
+    assert load(text, exact=("x1",)).names == ["a"]
+    assert load(text, exact=("x1", "x2", "x3")).names == ["Rk", "store_id", "a"]
+    with pytest.raises(DataError, match="but the model has 4"):
+        load(text, exact=("x1", "x2", "x3", "x4"))
+
+
+def test_the_parts_of_a_dask_frame_agree_with_the_whole():
+    frame = pd.DataFrame({"sno": range(1, 91), "store_id": [1] * 30 + [2] * 60, "a": 0.5})
+    frame["lot"] = np.random.default_rng(0).permutation(90_000)[:90]
+    for rows in (frame, dd.from_pandas(frame, 3)):
+        with pytest.warns(ck.DataWarning) as caught:
+            assert ck.kmeans(rows, 2).columns == ["a", "lot"]
+        assert sum('"lot"' in str(warning.message) for warning in caught) == 1
 
 
 WORDS = ["id", "no", "index", "number", "date", "owed", "on", "at", "code", "row", "when", "heat"]

@@ -365,7 +365,68 @@ def test_a_count_is_no_total(load):
     assert not load("a,b\n" + "".join(f"{n},{2 * n}\n" for n in range(1, 8))).warnings
 
 
-def test_a_first_column_that_counts_is_used_with_a_hint(load):
-    features = load("rang,a\n" + "".join(f"{n},{n % 7}.5\n" for n in range(1, 25)))
-    assert features.names == ["rang", "a"]
-    assert "--exclude rang" in features.notes[0]
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "continuous\tcontinuous\tdiscrete\tcontinuous\n\t\tclass\tmeta\n",
+        "c\tc\td\tc\n\t\tc\tm\n",
+        "c\tc\t0 1\tc\nunit=cm\t\tclass\tignore\n",
+        "c\tc\td\td\n\t\t\t\n",
+        "c\tc\td\ts\n\n",
+    ],
+)
+def test_oranges_lines_rule_columns_out(load, lines):
+    rows = "".join(f"{a}\t{b}\t{a % 2}\t{900 + b}\n" for a, b in VALUES)
+    features = load("a\tb\tkind\tbatch\n" + lines + rows)
+    assert (features.names, features.values.tolist()) == (["a", "b"], VALUES)
+    assert "Orange" in features.warnings[0]
+    assert not len(features.held)
+
+
+def test_oranges_flags_before_the_names(load):
+    assert load("C#a,cD#kind,mC#batch\n1.5,0,9\n2.5,1,8\n").names == ["C#a"]
+
+
+def test_letters_are_no_types(load):
+    features = load("p,q,n\nc,d,1\nd,c,2\n")
+    assert (features.values.tolist(), features.warnings) == ([[1], [2]], [])
+
+
+def test_descriptions_under_the_header(load):
+    features = load(HEAD + "Where it grew,Leaf width,Height on the day of the count\n" + BODY)
+    assert features.values.tolist() == VALUES
+    assert features.warnings == ["skipped line 2, which holds descriptions"]
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        "S1,pending,pending",
+        "S1,sample lost,tube broken",
+        "Site one,not detected,below limit",
+        "Site one,sample lost,sample lost",
+    ],
+)
+def test_readings_in_words_are_no_descriptions(load, row):
+    with pytest.raises(DataError, match="line 2"):
+        load(f"{HEAD}{row}\n{BODY}")
+
+
+@pytest.mark.parametrize(
+    ("comment", "names", "is_doubted"),
+    [
+        ("# Measured on Monday, by hand", ["x1", "x2"], False),
+        ("# First batch, corrected.", ["x1", "x2"], False),
+        ("# Invented data", ["Invented", "data"], True),
+        ("% test data", ["test", "data"], True),
+        ("# width height", ["width", "height"], False),
+        ("# Width, Height", ["Width", "Height"], False),
+        ("# speed, date of birth", ["speed", "date of birth"], False),
+        ("# of items,# by mail", ["# of items", "# by mail"], False),
+    ],
+)
+def test_a_comment_is_the_header_unless_it_is_prose(load, comment, names, is_doubted):
+    mark = "," if "," in comment else " "
+    features = load(comment + "\n" + "".join(f"{a}{mark}{b}\n" for a, b in VALUES))
+    assert (features.names, features.values.tolist()) == (names, VALUES)
+    assert ["--no-header" in warning for warning in features.warnings] == [True] * is_doubted

@@ -1,6 +1,8 @@
 """A column of lists is a block of features."""
 
 import io
+import json
+from pathlib import Path
 
 import numpy as np
 import oracle
@@ -12,7 +14,7 @@ import pytest
 
 import clusterkit as ck
 from clusterkit.io import list_table
-from clusterkit.io.opening import frame_features
+from clusterkit.io.opening import frame_features, read_matrix
 
 pytestmark = pytest.mark.filterwarnings("ignore::clusterkit.RemedyWarning")
 X = oracle.blobs(0, 60, 20, 3).astype(np.float32)
@@ -82,6 +84,122 @@ def test_unequal_lengths_and_two_embeddings_are_errors():
         ck.kmeans(table(), 3, columns="emb").predict(table(X[:, :19].tolist()))
     with pytest.raises(ck.DataError, match='several embeddings, "emb", "other"'):
         ck.kmeans(table().append_column("other", FIXED), 3)
+
+
+ROUNDED = X.astype(float).round(3)
+LABELS = ck.kmeans(ROUNDED, 3).IDX.tolist()
+
+
+def spark(x, is_sparse):
+    places = np.flatnonzero(x).tolist()
+    if is_sparse:
+        return {"type": 0, "size": len(x), "indices": places, "values": x[places].tolist()}
+    return {"type": 1, "size": None, "indices": None, "values": x.tolist()}
+
+
+AS_TEXT = {
+    "python": lambda x: str(x.tolist()),
+    "compact": lambda x: json.dumps(x.tolist(), separators=(",", ":")),
+    "numpy": str,
+    "repr": repr,
+    "scalars": lambda x: str(list(x)),
+    "postgres": lambda x: "{" + ",".join(map(str, x)) + "}",
+    "bare": lambda x: " ".join(map(str, x)),
+    "object": lambda x: json.dumps({"index": 0, "embedding": x.tolist()}),
+}
+WRAPPED = {
+    "list": lambda x: [x.tolist()],
+    "objects": lambda x: [{"index": 0, "embedding": x.tolist()}],
+    "text": AS_TEXT["python"],
+}
+
+
+@pytest.mark.parametrize("mark", ",\t;")
+@pytest.mark.parametrize("form", AS_TEXT)
+def test_an_embedding_as_text(cli, monkeypatch, form, mark):
+    monkeypatch.setattr("clusterkit.io.byte_source.PIECE_BYTES", 2000)
+    cells = [*map(AS_TEXT[form], ROUNDED), ""]
+    words = ["Total", "median", *["a word"] * 59]
+    frame = pd.DataFrame({"word": words, "score": np.arange(61) / 4, "emb": cells})
+    frame.to_csv("in.csv", sep=mark, index=False)
+    fit = cli("kmeans", "in.csv", "-k", 3, "--save-model", "m.json")
+    assert "summary" not in fit.stderr
+    written = pd.read_csv(io.StringIO(fit.stdout), sep=mark, keep_default_na=False, dtype=str)
+    assert written["cluster"].tolist() == [*map(str, LABELS), ""]
+    assert written["emb"].tolist() == cells
+    assert cli("predict", "m.json", "in.csv").stdout == fit.stdout
+
+
+@pytest.mark.parametrize("index", [True, False])
+@pytest.mark.parametrize("header", [True, False])
+@pytest.mark.parametrize("columns", [["emb"], ["word", "emb"]])
+def test_lists_tell_the_header_where_no_number_does(tmp_path, index, header, columns):
+    frame = pd.DataFrame({"word": "a word", "emb": ROUNDED.tolist()})[columns]
+    frame.to_csv(path := tmp_path / "in.csv", index=index, header=header)
+    values, names = read_matrix(str(path))
+    assert np.array_equal(values, ROUNDED)
+    assert (names and names[0]) == ("emb[1]" if header else None)
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "jsonl"])
+@pytest.mark.parametrize("form", WRAPPED)
+def test_an_embedding_in_a_wrapping(cli, form, suffix):
+    frame = pd.DataFrame({"score": np.arange(61) / 4, "emb": [*map(WRAPPED[form], ROUNDED), None]})
+    frame.to_parquet("in.parquet")
+    frame.to_json("in.jsonl", orient="records", lines=True)
+    fit = cli("kmeans", f"in.{suffix}", "-k", 3, "--emit", "idx", "--save-model", "m.json")
+    assert fit.stdout.split()[1:] == [*map(str, LABELS), '""']
+    assert cli("predict", "m.json", f"in.{suffix}", "--emit", "idx").stdout == fit.stdout
+    np.testing.assert_array_equal(frame_features(frame).values, [*ROUNDED, [np.nan] * 20])
+
+
+def test_sparks_vectors():
+    rows = ROUNDED * (ROUNDED > 0)
+    vectors = [*(spark(x, at % 3) for at, x in enumerate(rows)), None]
+    features = frame_features(pa.table({"score": np.arange(61) / 4, "features": vectors}))
+    np.testing.assert_array_equal(features.values, [*rows, [np.nan] * 20])
+    vectors[4] = {"type": 0, "size": 20, "indices": [20], "values": [1.0]}
+    with pytest.raises(ck.DataError, match=r"row 5.*indices"):
+        frame_features(pa.table({"features": vectors}))
+
+
+def test_bytes_are_an_embedding_but_other_whole_numbers_may_be_tokens():
+    whole = np.clip(X * 9, -99, 99).astype(np.int8)
+    assert np.array_equal(frame_features(table(list(whole))).values, whole)
+    with pytest.raises(ck.DataError, match="lists of 20 whole numbers"):
+        frame_features(table(whole.tolist()))
+    tokens = [list(range(16 + row)) for row in range(60)]
+    assert frame_features(table(tokens)).names == ["price"]
+    assert len(frame_features(table().append_column("tokens", [whole.tolist()])).names) == 20
+
+
+@pytest.mark.parametrize(
+    ("cells", "cause"),
+    [
+        ([str(np.arange(2000) / 7)] * 2, "line 2.*cut short"),
+        (["(20,[1,3],[0.5,1.5])"] * 2, "line 2.*sparse vector"),
+        ([str(x.tolist()) for x in ROUNDED[:4]] + ["failed"], "line 6.*not a list"),
+        ([str(x.tolist()) for x in ROUNDED[:4]] + ["[0.5]"], "line 6.*has 1 numbers"),
+    ],
+)
+def test_a_stray_number_is_never_clustered_in_place_of_faulty_lists(tmp_path, cells, cause):
+    pd.DataFrame({"score": 0.5, "emb": cells}).to_csv(path := tmp_path / "in.csv", index=False)
+    with pytest.raises(ck.DataError, match=cause):
+        ck.kmeans(path, 1)
+    assert ck.kmeans(path, 1, exclude="emb").columns == ["score"]
+
+
+def test_sparse_vectors_in_json_are_refused(cli):
+    records = ({"score": 0.5, "v": spark(x * (x > 0), True)} for x in ROUNDED)
+    Path("in").write_text("\n".join(map(json.dumps, records)))
+    assert "sparse vectors" in cli("kmeans", "in", "-k", 1).stderr
+    assert not cli("kmeans", "in", "-k", 1, "--columns", "score").returncode
+
+
+def test_a_missing_mark_counts_within_a_list(tmp_path):
+    pq.write_table(pa.table({"at": [[0.5, -999], [2, 3]]}), path := tmp_path / "in.parquet")
+    with pytest.warns(ck.DataWarning, match="1 of 2 rows"):
+        assert ck.kmeans(path, 1, na=-999).C.tolist() == [[2, 3]]
 
 
 def test_a_short_list_is_written_out(cli):

@@ -29,6 +29,7 @@ from clusterkit.support.memory import Workspace
 
 # Parsed columns are kept for later passes while this many times their size would fit.
 _ROOM = 3
+_LEAST_LINES, _KEYS_PER_LINE = 256, 8
 _FEW_CELLS = 1 << 22  # of records times keys, which cost little however empty they are
 
 
@@ -187,7 +188,7 @@ class JsonLinesTable(VectorTable):
     def _records(self, peek: bool) -> Iterator[JsonRecords]:
         """Runs of whole lines, the same on every pass."""
         rest, line, to_skip = b"", 1, self._skip_rows
-        for piece in as_utf8(self._source, self._encoding, self._bom, peek):
+        for piece in _deep_enough(as_utf8(self._source, self._encoding, self._bom, peek)):
             end = piece.rfind(b"\n") + 1
             text, rest = (rest + piece[:end], piece[end:]) if end else (b"", rest + piece)
             enforce_line(len(rest), self.name, line)
@@ -198,6 +199,22 @@ class JsonLinesTable(VectorTable):
             line += int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))
         if rest.strip() and not to_skip:
             yield JsonRecords(rest + b"\n", line, self.name)
+
+
+def _deep_enough(pieces: Iterator[bytes]) -> Iterator[bytes]:
+    """Work on a block goes key by key, so records with many keys must come many at a time."""
+    held, lines, keys = list[bytes](), 0, 0
+    for piece in pieces:
+        held.append(piece)
+        first = piece.find(b"\n") + 1
+        end = piece.find(b"\n", first)
+        keys = max(keys, piece.count(b'":', *((first, end) if end > 0 else ())))
+        wanted = min(_LEAST_LINES, keys // _KEYS_PER_LINE)
+        lines += piece.count(b"\n") if wanted > 1 else wanted
+        if lines >= wanted or sum(map(len, held)) > 4 * limits.LINE_BYTES:
+            yield b"".join(held)
+            held, lines, keys = [], 0, 0
+    yield b"".join(held)
 
 
 def _wider(one: pa.DataType, other: pa.DataType) -> pa.DataType:

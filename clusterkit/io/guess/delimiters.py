@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from clusterkit.io.guess.list_text import bracketed_numbers
+from clusterkit.io.guess.list_text import listed_numbers
 from clusterkit.io.numerals import looks_numeric
 from clusterkit.io.requests import SPACES
 
@@ -45,7 +45,6 @@ def body(rows: list[Row]) -> list[Row]:
 def choose_delimiter(sample: bytes, split: Splitter, decimal: str | None) -> tuple[str, list[Row]]:
     lines = [line for line in sample.splitlines() if not _COMMENT_OR_FOOTNOTE.match(line)]
     with_digits = sum(map(bool, map(re.compile(rb"\d").search, lines)))
-    has_brackets = re.search(rb"[\[{(]\s*[-+.\d]", sample) is not None
 
     def score(rows: list[Row]) -> int:
         table = body(rows)
@@ -53,8 +52,12 @@ def choose_delimiter(sample: bytes, split: Splitter, decimal: str | None) -> tup
         if not table or len(table[0].cells) < 2 or 2 * spanned < with_digits:
             return 0
         # A list that stays whole is worth as much as the numbers that it could be cut into.
-        cells = (cell for row in table for cell in row.cells) if has_brackets else ()
-        return 1 + sum(sum(row.numeric) for row in table) + sum(map(bracketed_numbers, cells))
+        # With no brackets, it takes a header to show that they are one column.
+        is_named = len(rows[0].cells) == len(table[0].cells) and not any(rows[0].numeric)
+        is_named &= not any(map(listed_numbers, rows[0].cells))
+        cells = table[0].cells + table[len(table) // 2].cells
+        listed = max(listed_numbers(c) * (is_named or c.endswith(tuple("]})"))) for c in cells)
+        return 1 + sum(sum(row.numeric) + listed for row in table)
 
     def torn(rows: list[Row]) -> int:
         """How many rows begin or end inside quotes."""

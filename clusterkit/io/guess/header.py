@@ -39,7 +39,6 @@ def find_layout(sample: bytes, split: Splitter, options: ReadOptions, name: str)
     shape = _Shape(rows, delimiter, options)
     header, first = shape.find_header()
     layout = shape.layout
-    layout.lists = shape.lists(first)
     if header is not None:
         # Empty lines under the header may keep a place, so they belong to the data.
         rest = _REST_OF_LINE.match(sample, rows[first - 1].end)
@@ -106,13 +105,16 @@ class _Shape:
         self.layout.marks_are_usual = 2 * marked > len(self.body) and 0 not in self.numeric
         self.may_be_names = False  # of the first row of data
         self.skipped: list[str] = []  # what each line between the header and the data holds
+        self.layout.lists = self._find_lists()
 
-    def lists(self, first: int) -> list[int]:
+    def _find_lists(self) -> list[int]:
         """The columns whose text is long lists of numbers."""
-        rows = [row.cells for row in self.rows[first:] if len(row.cells) == self.width]
-        texts = set(range(self.width)) - set(self.numeric)
-        columns = {c: [row[c] for row in rows if row[c] not in self.missing] for c in texts}
-        return sorted(column for column, cells in columns.items() if list_text.are_lists(cells))
+        rows = [row.cells for row in self.rows if len(row.cells) == self.width]
+        texts = sorted(set(range(self.width)) - set(self.numeric))
+        columns = (
+            (row[c] for row in rows[1:] or rows if row[c] not in self.missing) for c in texts
+        )
+        return [c for c, cells in zip(texts, columns, strict=True) if list_text.are_lists(cells)]
 
     def _is_numeric(self, column: int) -> bool:
         filled = [row.numeric[column] for row in self.body if row.cells[column] not in self.missing]
@@ -183,9 +185,11 @@ class _Shape:
         if wanted is not False and (declared := orange.declared([r.cells for r in rows[:3]])):
             self.skipped, self.layout.ruled_out = declared
             return 0, 1 + len(self.skipped)
-        if not self.numeric:
-            top = rows.index(self.body[0])
-            return (None, top) if wanted is False else (top, top + 1)
+        # Lists tell the header from the data where no column of numbers has a name.
+        above = rows[: rows.index(self.body[0])]
+        if not self.numeric or (self.layout.lists and not any(map(self._could_name, above))):
+            top = next(at for at, row in enumerate(rows) if self._may_open_table(row))
+            return (top, top + 1) if self._is_header(rows[top]) else (None, top)
         firm = next((at for at, row in enumerate(rows) if self._is_firm_data(row)), len(rows))
         verdict = self._judge_numbers(firm) if wanted is None else Verdict.DATA
         if verdict is Verdict.NAMES:
@@ -203,6 +207,19 @@ class _Shape:
         top = min(top, len(rows) - 1) if self.options.skip_rows is None else 0
         self.may_be_names = verdict is Verdict.EITHER and top == firm
         return (top, top + 1) if wanted else (None, top)
+
+    def _may_open_table(self, row: Row) -> bool:
+        """Where no column of numbers shows the way. A title leaves the lists' cells empty."""
+        if not self.layout.lists:
+            return row is self.body[0]
+        is_full = len(row.cells) == self.width and all(row.cells[c] for c in self.layout.lists)
+        return is_full or (row is self.body[0] and any(row.numeric))
+
+    def _is_header(self, row: Row) -> bool:
+        if self.options.header is not None:
+            return self.options.header
+        cells = [row.cells[c] for c in self.layout.lists if c < len(row.cells)]
+        return not any(cell in self.missing or list_text.are_lists([cell]) for cell in cells)
 
     def _best_header(self, named: list[int]) -> int:
         """In the last run of such rows, the first with a name for every numeric column.

@@ -1,7 +1,8 @@
 """Whether a cell of text holds a long list of numbers, as an embedding saved in CSV does."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable
+from itertools import islice
 
 from clusterkit.data.list_columns import EMBEDDING
 
@@ -29,15 +30,13 @@ def runs(cell: str) -> list[str]:
     return [bare[1]] if (bare := _BARE.fullmatch(cell)) else _BRACKETED.findall(cell)
 
 
-def are_lists(cells: Sequence[str]) -> bool:
+def are_lists(cells: Iterable[str]) -> bool:
     """Going by a column's first cells that are not missing."""
-    first = cells[:_CELLS_TO_JUDGE]
+    first = list(islice(cells, _CELLS_TO_JUDGE))
     found = sum(bool(runs(cell) or CUT_SHORT.match(cell) or SPARSE.match(cell)) for cell in first)
     return 2 * found > len(first)
 
 
-def bracketed_numbers(cell: str) -> int:
-    """How many numbers a cell has, if it is a long list in brackets."""
-    if len(cell) < _SHORTEST or cell[-1] not in "]})":
-        return 0
-    return sum(len(re.findall(r"[^\s,;|]+", run)) for run in _BRACKETED.findall(cell))
+def listed_numbers(cell: str) -> int:
+    """How many numbers are in a cell's long lists."""
+    return sum(len(re.findall(r"[^\s,;|]+", run)) for run in runs(cell))
