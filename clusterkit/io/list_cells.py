@@ -39,6 +39,10 @@ def _is_list(kind: pa.DataType) -> bool:
     return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
 
 
+def _is_list_of_text(kind: pa.DataType) -> bool:
+    return _is_list(kind) and is_text(kind.value_type)
+
+
 def _is_spark_vector(kind: pa.DataType) -> bool:
     return pa.types.is_struct(kind) and {field.name for field in kind} == _SPARK_FIELDS
 
@@ -50,16 +54,16 @@ def item_type(kind: pa.DataType) -> pa.DataType | None:
 
 
 def may_hide_lists(kind: pa.DataType) -> bool:
-    return is_text(kind) or (item_type(kind) is None and _lists_within(kind) > 0)
+    return is_text(kind) or (item_type(kind) is None and _has_lists(kind))
 
 
-def _lists_within(kind: pa.DataType) -> int:
+def _has_lists(kind: pa.DataType) -> bool:
     kind = _stored_type(kind)
-    if item_type(kind) or _is_spark_vector(kind):
-        return 1
+    if item_type(kind) or _is_list_of_text(kind) or _is_spark_vector(kind):
+        return True
     if pa.types.is_struct(kind):
-        return sum(_lists_within(field.type) for field in kind)
-    return _lists_within(kind.value_type) if _is_list(kind) else 0
+        return any(_has_lists(field.type) for field in kind)
+    return _is_list(kind) and _has_lists(kind.value_type)
 
 
 def lengths_of(lists: arrow.Array) -> Floats:
@@ -83,8 +87,10 @@ def hides_embedding(cells: arrow.Array, missing: arrow.Array) -> bool:
         return bool((_spark_sizes(cells) >= EMBEDDING).any())
     if item_type(cells.type):
         return bool((lengths_of(cells) >= EMBEDDING).any())
+    if _is_list_of_text(cells.type):
+        return hides_embedding(_joined(cells), missing)
     parts = [items_of(cells)] if _is_list(cells.type) else cells.flatten()
-    return any(hides_embedding(part, missing) for part in parts if _lists_within(part.type))
+    return any(hides_embedding(part, missing) for part in parts if _has_lists(part.type))
 
 
 def as_lists(cells: arrow.Array, missing: arrow.Array) -> arrow.Array:
@@ -94,18 +100,28 @@ def as_lists(cells: arrow.Array, missing: arrow.Array) -> arrow.Array:
         return cells
     if _is_spark_vector(cells.type):
         return _densified(cells)
-    if not (within := _lists_within(cells.type)):
+    if _is_list_of_text(cells.type):
+        return _parsed(_joined(cells), missing)
+    if not _has_lists(cells.type):
         if pa.types.is_nested(cells.type):  # in these rows, JSON had only empty lists
             return pa.nulls(len(cells), pa.list_(pa.float64()))
         return _parsed(arrow.cast(cells, pa.string()), missing)
-    if within > 1:
-        raise RowError(f"the cell holds several lists; {_APART}", 0)
     if pa.types.is_struct(cells.type):
-        return as_lists(next(part for part in cells.flatten() if _lists_within(part.type)), missing)
+        parts = [part for part in cells.flatten() if _has_lists(part.type)]
+        long = [part for part in parts if len(parts) > 1 and hides_embedding(part, missing)]
+        if len(long) > 1:
+            raise RowError(f"the cell holds several lists; {_APART}", 0)
+        return as_lists((long or parts)[0], missing)
     # A row's inner lists are joined end to end.
     inner = as_lists(items_of(cells), missing)
     ends = _offsets(lengths_of(inner))[_offsets(lengths_of(cells))]
     return _lists(ends, items_of(inner), np.diff(ends) == 0)
+
+
+def _joined(lists: arrow.Array) -> arrow.Array:
+    """Lists of text, each as one text."""
+    texts = arrow.cast(lists, pa.list_(pa.string()))
+    return arrow.call("binary_join", texts, arrow.from_strings([" "])[0])
 
 
 def _is_null(cells: arrow.Array) -> Flags:

@@ -107,6 +107,7 @@ CODES = np.random.default_rng(0).permutation(90_000)[:30] + 500
         ("Entrez", CODES + 0.5, False),
         ("Entrez", CODES[:19], False),
         ("proline", [*CODES[:15]] * 2, False),
+        ("steps", np.random.default_rng(0).normal(7000, 1500, 99).round(), False),
         ("assault", CODES % 300, False),
         ("heat_index", [88, 105, 92], False),
     ],
@@ -130,8 +131,8 @@ COUNT = list(range(1, 31))
         ("Rk", COUNT[:25] + COUNT[:5], False),
         ("Sample Number", COUNT[:18] + COUNT[:12], False),
         ("visits", sorted(COUNT[:10] * 3), True),
-        ("sno", COUNT[:19], True),
-        ("sno", COUNT[1:], True),
+        ("Rk", COUNT[:19], True),
+        ("Rk", COUNT[1:], True),
         *((name, COUNT, True) for name in ("age", "Dose (mg)", "time_s", "x", "Day", "week no")),
     ],
 )

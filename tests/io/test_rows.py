@@ -375,9 +375,10 @@ def test_a_count_is_no_total(load):
         "c\tc\td\ts\n\n",
     ],
 )
-def test_oranges_lines_rule_columns_out(load, lines):
+@pytest.mark.parametrize("title", ["", "Plants\n\n"])
+def test_oranges_lines_rule_columns_out(load, lines, title):
     rows = "".join(f"{a}\t{b}\t{a % 2}\t{900 + b}\n" for a, b in VALUES)
-    features = load("a\tb\tkind\tbatch\n" + lines + rows)
+    features = load(title + "a\tb\tkind\tbatch\n" + lines + rows)
     assert (features.names, features.values.tolist()) == (["a", "b"], VALUES)
     assert "Orange" in features.warnings[0]
     assert not len(features.held)
@@ -402,6 +403,7 @@ def test_descriptions_under_the_header(load):
     "row",
     [
         "S1,pending,pending",
+        "Site one,about 5,about 6",
         "S1,sample lost,tube broken",
         "Site one,not detected,below limit",
         "Site one,sample lost,sample lost",

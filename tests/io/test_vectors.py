@@ -111,6 +111,8 @@ WRAPPED = {
     "list": lambda x: [x.tolist()],
     "objects": lambda x: [{"index": 0, "embedding": x.tolist()}],
     "text": AS_TEXT["python"],
+    "items as text": lambda x: list(map(str, x)),
+    "beside tags": lambda x: [{"tags": ["a"], "embedding": x.tolist()}],
 }
 
 

@@ -109,7 +109,7 @@ class _Shape:
 
     def _find_lists(self) -> list[int]:
         """The columns whose text is long lists of numbers."""
-        rows = [row.cells for row in self.rows if len(row.cells) == self.width]
+        rows = [row.cells for row in self.body]
         texts = sorted(set(range(self.width)) - set(self.numeric))
         columns = (
             (row[c] for row in rows[1:] or rows if row[c] not in self.missing) for c in texts
@@ -182,11 +182,12 @@ class _Shape:
         rows, wanted = self.rows, self.options.header
         if self.options.skip_rows is not None and wanted is not None:
             return (0, 1) if wanted else (None, 0)
-        if wanted is not False and (declared := orange.declared([r.cells for r in rows[:3]])):
-            self.skipped, self.layout.ruled_out = declared
-            return 0, 1 + len(self.skipped)
-        # Lists tell the header from the data where no column of numbers has a name.
         above = rows[: rows.index(self.body[0])]
+        for at in range(len(above) or 1) if wanted is not False else ():
+            if declared := orange.declared([row.cells for row in rows[at : at + 3]]):
+                self.skipped, self.layout.ruled_out = declared
+                return at, at + 1 + len(self.skipped)
+        # Lists tell the header from the data where no column of numbers has a name.
         if not self.numeric or (self.layout.lists and not any(map(self._could_name, above))):
             top = next(at for at, row in enumerate(rows) if self._may_open_table(row))
             return (top, top + 1) if self._is_header(rows[top]) else (None, top)

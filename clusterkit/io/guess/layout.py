@@ -41,7 +41,7 @@ class Layout:
         """Whether a line is a comment, or a lone text where a row needs more."""
         if remarks.has_mark(cells[0], self.missing):
             return remarks.is_comment(cells, self._fits(cells), self.numeric, self.missing)
-        is_lone = len(cells) == 1 and (self.least_width > 1 or self.width > 2)
+        is_lone = len(cells) == 1 and (self.least_width > 1 or self.width > 2 or bool(self.lists))
         return is_lone and cells[0] not in self.missing and not looks_numeric(cells[0])
 
     def is_prose(self, cells: list[str]) -> bool:

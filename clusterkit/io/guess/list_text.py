@@ -26,7 +26,7 @@ def runs(cell: str) -> list[str]:
     """The long lists in a cell, without their brackets."""
     if len(cell) < _SHORTEST:
         return []
-    cell = _SCALAR.sub(r"\1", cell)
+    cell = _SCALAR.sub(r"\1", cell).replace('"', "").replace("'", "")
     return [bare[1]] if (bare := _BARE.fullmatch(cell)) else _BRACKETED.findall(cell)
 
 

@@ -14,7 +14,7 @@ _BY_ROLE |= {word[0]: why for word, why in _BY_ROLE.items()}
 
 
 def declared(lines: list[list[str]]) -> tuple[list[str], dict[int, str]] | None:
-    """From a text's first three lines: what those under the names hold, and the columns ruled out.
+    """From three lines: what those under the names hold, and the columns ruled out.
 
     In place of a type, a discrete column may list its values.
     """

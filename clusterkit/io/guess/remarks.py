@@ -21,7 +21,10 @@ _UNIT_CELL = (
     rf"|[^/]+/(?:{_MEASURE}|{_UNIT_NAME})|(?:[mk]?g|m[lL]?|mm|km)/\w+"
 )
 
-_PHRASE = re.compile(r"(?i)(?!(not?|below|above|under|over|too|see|to be|less than) )\S+\s+\S")
+# Two words or more, and no excuse for a missing reading.
+_PHRASE = re.compile(
+    r"(?is)(?!(not?|below|above|under|over|too|see|to be|less than) )\W*[^\W\d]\S*\s.*[^\W\d]{2}"
+)
 _JOINING_WORD = re.compile(r"(the|of|by|with|and|for|was|were|are|this|these)\b")
 _ABOUT_A_FILE = re.compile(
     r"(?i)^(\w{3,}[^e\W]ed|my|some)\b|\b(data|dataset|file|table|results|measurements|example)\b"

@@ -27,7 +27,7 @@ _ID_NAME = re.compile(
 )
 # A measurement could have one of these too: heat index, NO, Reynolds number.
 _DOUBTFUL_NAME = re.compile(
-    rf"unnamed \d+|(.* )?({_SERIAL}|phone)|.*nummer|(obs|case|{_THING})( ?names?)?"
+    rf"unnamed \d+|(.* )?({_SERIAL}|phone)|.*nummer|s[lr]?no|(obs|case|{_THING})( ?names?)?"
 )
 # "Count of order id" and "spend per customer id" are figures about the things.
 _FIGURE_NAME = re.compile(r"(n|num|count|nunique|distinct|sum|total|avg|mean|\w+ of|.* per) .*")
@@ -60,6 +60,7 @@ _DATED_SHARE = 0.9  # the rest may stand for "never", as 0 and 99991231 do
 _LEAST_SERIALS = 3
 _LEAST_ROWS = 20  # fewer whole numbers count up, or all differ, by chance
 _STEPS_OF_ONE, _DISTINCT_SHARE, _VARIANCE_SHARE = 0.75, 0.9, 0.95
+_EVEN_MIDDLE = 0.37  # of the range, which the middle half spans: 0.5 if even, about 0.3 if normal
 _SAMPLE_CELLS, _SAMPLE_ROWS = 50_000, 100_000
 _MOST_CODE_COLUMNS = 100
 
@@ -231,10 +232,13 @@ def _may_be_tallies(words: str, values: Floats) -> bool:
 
 
 def _look_like_codes(values: Floats) -> bool:
-    """Short numbers are nearly distinct by chance, so those must be a numbering with no gaps."""
+    """Measurements of few digits are nearly distinct too, but they bunch where codes lie evenly."""
     if len(values) < _LEAST_ROWS or values.min() < 0 or not _are_whole(values):
         return False
-    return _are_distinct(values) and bool(values.max() >= 1000 or np.ptp(values) < len(values))
+    least, lower, middle, upper, most = np.sort(values)[np.arange(5) * (len(values) - 1) // 4]
+    is_even = most >= 1000 and upper - lower > _EVEN_MIDDLE * (most - least)
+    is_numbering = most - least < len(values)
+    return bool(middle >= 10_000 or is_even or is_numbering) and _are_distinct(values)
 
 
 def _are_serials(values: Floats) -> bool:
