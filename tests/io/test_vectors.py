@@ -155,6 +155,12 @@ def test_an_embedding_in_a_wrapping(cli, form, suffix):
     np.testing.assert_array_equal(frame_features(frame).values, [*ROUNDED, [np.nan] * 20])
 
 
+def test_a_row_of_group_names_over_an_embedding(tmp_path):
+    text = pd.DataFrame({"score": 0.5, "emb": ROUNDED.tolist()}).to_csv(index=False)
+    (path := tmp_path / "in.csv").write_text("Values,\n" + text)
+    assert np.array_equal(read_matrix(str(path))[0], ROUNDED)
+
+
 def test_sparks_vectors():
     rows = ROUNDED * (ROUNDED > 0)
     vectors = [*(spark(x, at % 3) for at, x in enumerate(rows)), None]

@@ -234,7 +234,8 @@ class _Shape:
         width = len(self.rows[run[-1]].cells)
 
         def is_complete(row: Row) -> bool:
-            if len(row.cells) != width:
+            unnamed = (not row.cells[c] for c in self.layout.lists if c < width)
+            if len(row.cells) != width or any(unnamed):
                 return False
             blank_index = 0 in self.numeric and not row.cells[0]
             return len(set(self._over_numbers(row))) + blank_index == len(self.numeric)

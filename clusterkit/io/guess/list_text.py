@@ -12,8 +12,8 @@ _RUN = "|".join(
     rf"{_NUMBER}(?:{mark}{_NUMBER}){{{EMBEDDING - 1},}}+"
     for mark in (r"\s*,\s*", r"\s*;\s*", r"\s*\|\s*", r"\s+")
 )
-_BRACKETED = re.compile(rf"[\[{{(]\s*({_RUN})[\s,]*[\]}})]")
-_BARE = re.compile(rf"\s*({_RUN})\s*")
+# Slow to compile, so left to the tables that need them.
+_BRACKETED, _BARE = rf"[\[{{(]\s*({_RUN})[\s,]*[\]}})]", rf"\s*({_RUN})\s*"
 _SCALAR = re.compile(r"np\.\w+\(([^()]*)\)")  # as NumPy prints the items of a Python list
 # Long lists whose numbers cannot be had from the text.
 CUT_SHORT = re.compile(rf"[a-z(]*\[+\s*(?:{_NUMBER}[,\s]+){{3}}\.\.\.[,\s]+{_NUMBER}")
@@ -24,10 +24,10 @@ _CELLS_TO_JUDGE = 5
 
 def runs(cell: str) -> list[str]:
     """The long lists in a cell, without their brackets."""
-    if len(cell) < _SHORTEST:
+    if len(cell) < _SHORTEST or sum(map(str.isdigit, cell[:2000])) < EMBEDDING:
         return []
     cell = _SCALAR.sub(r"\1", cell).replace('"', "").replace("'", "")
-    return [bare[1]] if (bare := _BARE.fullmatch(cell)) else _BRACKETED.findall(cell)
+    return [bare[1]] if (bare := re.fullmatch(_BARE, cell)) else re.findall(_BRACKETED, cell)
 
 
 def are_lists(cells: Iterable[str]) -> bool:

@@ -148,7 +148,9 @@ def swamping_codes(names: list[str], values: Floats) -> list[int]:
         return []
     sample = values[:: 1 + len(values) // max(2 * _LEAST_ROWS, _SAMPLE_CELLS // len(names))]
     with np.errstate(all="ignore"):
-        variances = np.ma.masked_invalid(sample).var(axis=0, dtype=float).filled(0)
+        given = np.isfinite(sample)
+        means = sample.sum(axis=0, dtype=float, where=given) / given.sum(axis=0)
+        variances = ((sample - means) ** 2).sum(axis=0, where=given) / given.sum(axis=0).clip(1)
         loudest = np.argsort(-variances)[: min(2, len(names) // 2)]
         is_enough = variances[loudest].cumsum() > _VARIANCE_SHARE * variances.sum()
     columns: list[int] = loudest[: is_enough.argmax() + 1].tolist() if is_enough.any() else []
