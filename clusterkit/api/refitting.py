@@ -18,6 +18,7 @@ from clusterkit.data.preparation_steps import (
 )
 from clusterkit.errors import DataWarning, OptionError, warn
 from clusterkit.io.naming import Finder
+from clusterkit.io.requests import ColumnRequest
 from clusterkit.io.start_centres import is_model_file
 from clusterkit.methods.base_model import Model
 from clusterkit.methods.base_result import Result
@@ -101,7 +102,8 @@ def as_in_model(model: Model, source: Input, given: Mapping[str, Any]) -> Input:
     # Columns that were taken by position have other names in the table.
     own = dict(zip(used, read if None in map(finder.named, used) else used, strict=True))
     lists = {"columns": used, "log": logged, "categorical": list(model.schema.levels)}
-    barred = {*finder.select(given.get("exclude") or (), "--exclude")} if source.header else set()
+    refused = ColumnRequest(exclude=given.get("exclude"), hide=given.get("hide")).refused
+    barred = set(refused(finder.select) if source.header else ())
     for flag, names in lists.items():
         if given.get(flag) is None or (flag != "columns" and options.is_auto(given[flag])):
             continue

@@ -72,6 +72,12 @@ def flag(
 ) -> Decorator:
     """`value` names the flag's argument, of which the shell `offers` some. A switch has none."""
     settings = {"metavar": value, **settings} if value else {"is_flag": True, **settings}
+    if value == "LIST" and names != ("--names",):
+        # Columns that are named twice add up, rather than the first being dropped unseen.
+        settings |= {
+            "multiple": True,
+            "callback": lambda _, __, lists: ",".join(lists) if lists else None,
+        }
     if (files := value in ("FILE", "PATH", "START")) or offers:
         settings["shell_complete"] = completing(*offers, files=files)
     return click.option(*names, cls=Flag, help=help, **settings)

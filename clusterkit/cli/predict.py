@@ -8,7 +8,13 @@ from clusterkit.cli import flags
 @click.command("predict", cls=flags.Command, short_help="Assign new rows with a saved model.")
 @click.argument("model", shell_complete=flags.completing(files=True))
 @flags.source
-@flags.section("Writing", flags.emit("rows", "idx", "D", "U"), flags.min_membership, *flags.output)
+@flags.section(
+    "Writing",
+    flags.emit("rows", "idx", "D", "U"),
+    flags.min_membership,
+    *flags.output,
+    flags.flag("--hide", value="LIST", help="Columns to keep out of a workbook."),
+)
 @flags.file_reading
 @flags.running(flags.scheduler)
 def command(**given: Any) -> None:

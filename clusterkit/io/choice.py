@@ -11,16 +11,13 @@ from clusterkit.io import naming
 from clusterkit.io.census import Census, Example
 from clusterkit.io.guess import levels, roles
 from clusterkit.io.numerals import looks_numeric
-from clusterkit.io.requests import ColumnRequest
+from clusterkit.io.requests import EXCLUDED, TRUTH, UNKNOWN, UNNAMED, WEIGHTS, ColumnRequest
 from clusterkit.support.arrays import Floats
 from clusterkit.support.words import as_flag, listing
 
 _SHOWN_CHARACTERS = 40
 _LEADING = 6  # columns of numbers, among which row numbers are sought under any name
 _RESULT = "an earlier result"
-# Why a column is no feature, if the caller said so.
-BY_REQUEST = "not in --columns", "not in the model", "excluded", "the weights", "the true classes"
-_UNNAMED, _UNKNOWN, _EXCLUDED, _WEIGHTS, _TRUTH = BY_REQUEST
 _FOR_TEXT = "leave it out of --columns, or name it in --categorical"
 NESTED = "lists or structures"
 
@@ -101,11 +98,10 @@ class Choice:
             barred = {**unusable, **dict.fromkeys(results, _RESULT)}
             barred = {c: why for c, why in barred.items() if c not in self.categories}
         else:
-            reason = _UNNAMED if self._request.exact is None else _UNKNOWN
+            reason = UNNAMED if self._request.exact is None else UNKNOWN
             barred = dict.fromkeys(set(range(len(self._names))) - set(self._asked), reason)
-        excluded = finder.select(self._request.exclude or (), "--exclude")
-        barred.update(dict.fromkeys(excluded, _EXCLUDED))
-        for column, role in ((self.weights, _WEIGHTS), (self.truth, _TRUTH)):
+        barred |= self._request.refused(finder.select)
+        for column, role in ((self.weights, WEIGHTS), (self.truth, TRUTH)):
             if column is not None:
                 barred[column] = role
         return barred
@@ -219,8 +215,8 @@ class Choice:
         return [f"check {' and '.join(flags)}"] if flags else []
 
     def exclusion(self, *columns: int) -> str:
-        """The flag that leaves these out too. A second --exclude would replace the first."""
-        columns = (*(c for c, why in self._barred.items() if why == _EXCLUDED), *columns)
+        """The flag that leaves these out too. It is whole, since a keyword cannot be repeated."""
+        columns = (*(c for c, why in self._barred.items() if why == EXCLUDED), *columns)
         names = ((" ".join(self._names[column].split()), column) for column in columns)
         items = [str(c + 1) if "," in name or not name.isprintable() else name for name, c in names]
         return f"--exclude {shlex.quote(','.join(items))}"

@@ -5,7 +5,7 @@ import gzip
 import os
 import stat
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -44,6 +44,7 @@ class Sink:
     # For a workbook: the name of the sheet, and any small tables that follow on their own.
     title: str = "rows"
     appendix: dict[str, Columns] = field(default_factory=dict)
+    hidden: Collection[str] = ()  # the input's columns that it leaves out
     codec: str | None = None  # inside a Parquet or Arrow file, if not the usual one
     types: list[Any] | None = None  # of the input's columns, if found before the fit
 

@@ -74,7 +74,8 @@ class Keys:
             return table.load(request)
         every = [*table.names, *keys]
         finder = Finder(table.name, every)
-        excluded = [every[at] for at in finder.select(request.exclude or (), "--exclude")]
+        excluded = [every[at] for at in request.refused(finder.select)]
+        request = replace(request, hide=None)
         request = replace(request, exclude=[name for name in excluded if name not in keys])
         if is_auto(request.categorical):
             coded = [key for key in keys if self.values.get(key, 0) in (0, 1)]

@@ -101,7 +101,7 @@ class ListTable(Table):
         if not lists:
             return request
         finder = Finder(self.name, self.names)
-        others = set(finder.select(request.exclude or (), "--exclude"))
+        others = set(request.refused(finder.select))
         others |= {finder.one(request.truth, "--truth")} if request.truth else set()
         lists = [column for column in lists if column not in others]
         if request.exact is not None:

@@ -1,6 +1,6 @@
 """What a caller says about a table: how to read it, which columns to take, how it is written."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from numbers import Number
 from typing import TypedDict
@@ -90,6 +90,11 @@ class ColumnRequest:
     levels: dict[str, list[str]] = field(default_factory=dict)  # of the categories in `exact`
     hide: Selection | None = None
     is_share: bool = False  # whether other tables hold more of the same rows
+
+    def refused(self, select: Callable[[Selection, str], list[int]]) -> dict[int, str]:
+        """The columns that are not to be clustered, as `select` finds them, each with the reason."""
+        excluded = dict.fromkeys(select(self.exclude or (), "--exclude"), EXCLUDED)
+        return excluded | dict.fromkeys(select(self.hide or (), "--hide"), HIDDEN)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import numpy as np
 
 from clusterkit.data.schema import table_columns
 from clusterkit.io.categories import enforce_levels, identity, in_order
-from clusterkit.io.guess.levels import are_few
+from clusterkit.io.guess.levels import why_no_category
 from clusterkit.io.requests import ColumnRequest
 from clusterkit.io.table import Features
 from clusterkit.options import is_auto
@@ -25,11 +25,13 @@ def agreed(tables: Sequence[Features], request: ColumnRequest) -> tuple[list[str
     rows = sum(len(table.values) for table in tables)
     numeric = {name for table in tables for name in table.names}
     refused = {name for table in tables for name, why in table.left_out if why != "empty"}
-    sizes = {name: len(_union(tables, name)) for name in names if name not in numeric}
+    unions = {name: _union(tables, name) for name in names if name not in numeric}
     texts = [
-        name for name, n in sizes.items() if name in refused or (n > 2 and not are_few(n, rows))
+        name
+        for name, own in unions.items()
+        if name in refused or (len(own) > 2 and why_no_category(name, own, len(own), rows))
     ]
-    return [name for name in sizes if name not in texts], texts
+    return [name for name in unions if name not in texts], texts
 
 
 def merged(tables: Sequence[Features], names: list[str]) -> dict[str, list[str]]:

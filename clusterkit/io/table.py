@@ -67,7 +67,7 @@ class Table(BlockSource):
 
     def _load_guessing(self, request: ColumnRequest) -> tuple[Features, Categories]:
         """The first block suggests the categories, and a pass is repeated only if it misled."""
-        first, guess = self.first_block(), levels.Guess(self.reader, self.unusable)
+        first, guess = self.first_block(), levels.Guess(self.reader, self.names, self.unusable)
         open_columns = self._choose(replace(request, categorical=None)).open_to_guess()
         for column, cells in zip(
             open_columns, first.encoded(open_columns) if first else (), strict=False
@@ -82,6 +82,7 @@ class Table(BlockSource):
             found = {c: (coder.rows, len(coder)) for c, coder in categories.coders.items()}
             rows = None if request.is_share else self.rows
             if guess.settle(found, rows, choice.texts(), choice.used()):
+                features.notes += levels.passed_over(guess.reasons(choice.texts()))
                 return features, categories
 
     def _load(
@@ -229,9 +230,14 @@ class Table(BlockSource):
         return features, used or [], categories
 
     def _with_few_levels(self, block: Block, columns: list[int]) -> list[str]:
-        counts = (len(cells.distinct) for cells in block.encoded(columns[:_MOST_SUGGESTED]))
-        pairs = zip(columns, counts, strict=False)
-        return [self.names[c] for c, n in pairs if n > 1 and levels.are_few(n, block.rows)]
+        def is_category(column: int, distinct: arrow.Array) -> bool:
+            if not 1 < len(distinct) <= levels.MOST_LEVELS:
+                return False
+            found = arrow.to_strings(distinct)
+            return not levels.why_no_category(self.names[column], found, len(found), block.rows)
+
+        pairs = zip(columns, block.encoded(columns[:_MOST_SUGGESTED]), strict=False)
+        return [self.names[c] for c, cells in pairs if is_category(c, cells.distinct)]
 
     def _class_codes(self, cells: arrow.Array, classes: dict[str, int]) -> Ints:
         """Number the classes in order of first appearance, adding new ones to `classes`."""

@@ -4,7 +4,7 @@ import io
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, compress, islice
 from typing import Any
 
 import numpy as np
@@ -207,6 +207,12 @@ class _Output:
         labels = table.labels or table.names
         return [labels[column] for column in carried.written_columns(table, self._holds_lists)]
 
+    def _unhidden(self) -> list[bool]:
+        if not (table := self._table):
+            return []
+        written = carried.written_columns(table, self._holds_lists)
+        return [table.names[column] not in self._sink.hidden for column in written]
+
     def carry(self, block: Block) -> list[arrow.Array]:
         if self._table is None:
             return []
@@ -250,7 +256,9 @@ class _Output:
             for text in read_ahead(lambda p: json_writing.lines(names, self._columns(p)), parts):
                 self._sink.write(text)
         elif self.has_types:
-            self._write_workbook([*self._labels(), *new_names], map(self._columns, parts))
+            is_shown = [*self._unhidden(), *[True] * len(new_names)]
+            columns = (list(compress(self._columns(part), is_shown)) for part in parts)
+            self._write_workbook(list(compress([*self._labels(), *new_names], is_shown)), columns)
         else:
             top = "\ufeff".encode() if self._style.bom else b""
             if self._has_header:

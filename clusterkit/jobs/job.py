@@ -2,7 +2,6 @@
 
 import os
 import sys
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import fields
@@ -12,7 +11,7 @@ from typing import Any
 from clusterkit import options
 from clusterkit.data.input import Input
 from clusterkit.data.random_stream import DRAWN_SEEDS, as_stream
-from clusterkit.errors import DataWarning, OptionError
+from clusterkit.errors import DataWarning, OptionError, warn
 from clusterkit.events import Progress
 from clusterkit.io.blocks import limit_threads
 from clusterkit.io.destination import Destination, Sink, refuse_headless, suffix_of
@@ -25,6 +24,7 @@ from clusterkit.io.guard import (
     refuse_overwrites,
 )
 from clusterkit.io.loading import load_table
+from clusterkit.io.naming import Finder
 from clusterkit.io.opening import open_table
 from clusterkit.io.picture_signatures import is_picture
 from clusterkit.io.requests import ColumnRequest, ReadOptions
@@ -124,10 +124,12 @@ class Job:
     @contextmanager
     def writing(self, table: Table, destination: Destination) -> Iterator[Sink]:
         """The last use of `table`. If the output replaces it, nothing of it may be lost."""
+        positions = Finder(table.name, table.names).select(self.request.hide or (), "--hide")
+        hidden = {table.names[at] for at in positions}
         if self.replaces_input and self._types is None:  # otherwise `loaded` has seen to it
             keep_format(table, destination)
         with destination.open() as sink:
-            sink.title, sink.types = self.emit, self._types
+            sink.title, sink.types, sink.hidden = self.emit, self._types, hidden
             yield sink
             if self.replaces_input:
                 refuse_lossy_rewrite(table, self.header)
@@ -196,6 +198,6 @@ class Job:
 def warn_of_input(messages: list[str]) -> None:
     """A folder of a thousand files may have something in each."""
     for message in messages[:_MOST_WARNINGS]:
-        warnings.warn(message, DataWarning, stacklevel=2)
+        warn(DataWarning(message))
     if rest := messages[_MOST_WARNINGS:]:
-        warnings.warn(f"and {len(rest):,} more about the input", DataWarning, stacklevel=2)
+        warn(DataWarning(f"and {len(rest):,} more about the input"))

@@ -14,7 +14,7 @@ from typing import Any
 
 from clusterkit.data.input import Input, located
 from clusterkit.errors import DataError, FitError, OptionError
-from clusterkit.io.destination import Destination, names_a_format
+from clusterkit.io.destination import Destination, names_a_format, suffix_of
 from clusterkit.io.folder_files import READ_ONLY_PACKINGS, SUFFIXES
 from clusterkit.io.folders import Part, find_parts
 from clusterkit.io.formats.sparse_files import SparseTable
@@ -62,6 +62,8 @@ class Files:
             self._plan_outputs(job.flags["output"], job.emit)
             if Path(job.flags["output"]).resolve().is_relative_to(Path(job.source).resolve()):
                 raise OptionError("-o lies inside the input folder, so a later run would read it")
+        if job.flags["hide"] and any(suffix_of(path) == ".xlsx" for path in self.outputs):
+            refuse_on_dask("--hide in a workbook")
         # After a worker is lost its files are read again, so they must stay as they were.
         job.protect([part.path for part in self.inputs], self.outputs)
 

@@ -3,7 +3,7 @@
 import os
 
 from clusterkit.errors import DataError, OptionError
-from clusterkit.io.destination import Destination
+from clusterkit.io.destination import Destination, suffix_of
 from clusterkit.io.opening import open_table
 from clusterkit.io.picture_signatures import is_picture
 from clusterkit.jobs.job import Given, Job, warn_of_input
@@ -18,6 +18,8 @@ def run_predict(flags: Given) -> None:
     if job.emit not in ("rows", "idx", model.table_name):
         problem = f"is a model from {model.method}, which has no {job.emit}"
         raise OptionError(f"{flags['model']} {problem}")
+    if flags["hide"] and (suffix_of(flags["output"]) != ".xlsx" or job.emit != "rows"):
+        raise OptionError("in predict, --hide is for the rows of a workbook; give -o FILE.xlsx")
     if flags["min_membership"] is not None:
         model.require_membership(flags["min_membership"])
     if (job.source or not flags["scheduler"]) and is_picture(job.source):

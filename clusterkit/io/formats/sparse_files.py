@@ -81,7 +81,7 @@ class SparseTable(Table):
             return features
         refuse_on_sparse("--categorical" if request.categorical else None)
         finder = naming.Finder(self.name, names)
-        barred = dict.fromkeys(finder.select(request.exclude or (), "--exclude"), "excluded")
+        barred = request.refused(finder.select)
         if request.weights is not None:
             barred[column := finder.one(request.weights, "--weights")] = "the weights"
             features.weights = X[:, [column]].toarray()[:, 0]

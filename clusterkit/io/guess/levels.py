@@ -1,20 +1,34 @@
 """The guess of `--categorical auto`: which columns hold categories."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
 from clusterkit.io import arrow
 from clusterkit.io.guess import roles
+from clusterkit.io.guess.personal import PERSONAL, is_personal
 from clusterkit.io.numerals import Kind, NumberReader
+from clusterkit.support.words import listing
 
 MOST_LEVELS = 50
-_LEAST_ROWS_PER_LEVEL = 2
+# Past so many levels, each needs more rows on average: thin ones would point at single people.
+_LEAST_ROWS_PER_LEVEL, _FEW, _LEAST_ROWS_PAST_FEW = 2, 5, 5
+_THIN = "too few rows to a level"
 
 
-def are_few(levels: int, rows: int | None) -> bool:
-    """For text. `rows` is None while only a part of the table is known."""
-    return levels <= MOST_LEVELS and (rows is None or levels * _LEAST_ROWS_PER_LEVEL <= rows)
+def why_no_category(name: str, levels: Collection[str], count: int, rows: int | None) -> str | None:
+    """For text with `count` levels. `rows` is None while only a part of the table is known."""
+    if is_personal(name, levels):
+        return PERSONAL
+    least = _LEAST_ROWS_PER_LEVEL if count <= _FEW else _LEAST_ROWS_PAST_FEW
+    return _THIN if count > MOST_LEVELS or (rows is not None and count * least > rows) else None
+
+
+def passed_over(reasons: Mapping[str, str]) -> list[str]:
+    """The note on the columns of text that were not taken."""
+    kinds = {why: [name for name in reasons if reasons[name] == why] for why in (PERSONAL, _THIN)}
+    told = "; ".join(f"{listing(names)} ({why})" for why, names in kinds.items() if names)
+    return [f"--categorical auto passed over {told}"] * bool(told)
 
 
 def content_of(rows: Mapping[str, int], reader: NumberReader) -> str | None:
@@ -38,8 +52,11 @@ def is_text(reason: str | None) -> bool:
 class Guess:
     """The `columns` to read as categories, first by one block and then by each whole pass."""
 
-    def __init__(self, reader: NumberReader, unusable: Mapping[int, str]) -> None:
-        self._reader, self._unusable = reader, unusable
+    def __init__(
+        self, reader: NumberReader, names: Sequence[str], unusable: Mapping[int, str]
+    ) -> None:
+        self._reader, self._names, self._unusable = reader, names, unusable
+        self._refused: dict[str, str] = {}  # text that is not taken, and why
         self.columns: list[int] = []
         self._open: dict[int, str | None] = {}  # what the first block held, if it settled nothing
 
@@ -47,13 +64,25 @@ class Guess:
         is_declared = is_text(self._unusable.get(column))
         return "text" if is_declared else content_of(rows, self._reader)
 
+    def _takes(self, column: int, rows: Mapping[str, int], levels: int, n: int | None) -> bool:
+        name = self._names[column]
+        if why := why_no_category(name, rows.keys(), levels, n):
+            self._refused[name] = why
+        return not why
+
     def begin(self, column: int, rows: Mapping[str, int], levels: int) -> None:
-        if not are_few(levels, None):
+        content = self._content(column, rows)
+        is_refused = content == "text" and not self._takes(column, rows, levels, None)
+        if is_refused or levels > MOST_LEVELS:
             return
-        if (content := self._content(column, rows)) in ("flags", "text"):
+        if content in ("flags", "text"):
             self.columns.append(column)
         else:
             self._open[column] = content
+
+    def reasons(self, texts: list[int]) -> dict[str, str]:
+        """Why each of these columns was not taken. One that was never tried had too many levels."""
+        return {self._names[c]: self._refused.get(self._names[c], _THIN) for c in texts}
 
     def settle(
         self,
@@ -65,8 +94,8 @@ class Guess:
         """Whether a pass bore the guess out. `found` has the arguments of `begin`."""
         kept = []
         for column, (rows, levels) in found.items():
-            content = self._content(column, rows) if are_few(levels, None) else None
-            if content == "flags" or (content == "text" and are_few(levels, n)):
+            content = self._content(column, rows)
+            if content == "flags" or (content == "text" and self._takes(column, rows, levels, n)):
                 kept.append(column)
         late = [
             c for c, was in self._open.items() if c in texts or (was == "empty" and c in numeric)
