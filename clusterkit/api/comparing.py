@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, Unpack
 
@@ -40,7 +41,7 @@ def compare(
     """
     counts, call = options.cluster_counts(k, "-k"), Call(shared)
     rule = start and options.choice(start, options.KMEANS_STARTS, "--start")
-    source = call.input(X, truth)
+    source = replace(call.input(X, truth), is_trial=True)
     n = local(source.rows, "compare").n
     classes, names = (None, []) if source.truth is None else _class_codes(source.truth, n)
     check_confusion_size(counts[-1], 0 if classes is None else int(classes.max()) + 1)

@@ -135,7 +135,7 @@ def kmeans(
                 votes = vote(data, counts, options, plan)
                 k = votes.optimal_k or counts[0]
             is_prepared = data.preparation.is_ours or bool(source.schema.levels)
-            fit = fit_kmeans(data, k, options, plan, is_prepared)
+            fit = fit_kmeans(data, k, options, plan, is_prepared and not source.is_trial)
         if fit.remedy:
             warn_of_remedy(fit.remedy)
         if model:

@@ -94,6 +94,7 @@ def columns_of(model: Model) -> dict[str, Any]:
 def as_in_model(model: Model, source: Input, given: Mapping[str, Any]) -> Input:
     """Rows that were read by the model's columns. `auto` is taken to have picked as it did."""
     model.check_width(source.rows)
+    model.refuse_empty_columns(source.rows)
     owners = dict(zip(model.columns, model.schema.owners(source.header), strict=True))
     used = list(dict.fromkeys(owners.values()))
     read = list(dict.fromkeys(source.schema.owners(source.header)))

@@ -1,7 +1,6 @@
 """`segment`: k-means or FCM on the pixels of a picture."""
 
 import os
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal
@@ -12,7 +11,7 @@ from clusterkit import options
 from clusterkit.api.fitting import fcm, kmeans
 from clusterkit.api.refitting import starting_model
 from clusterkit.data.input import is_from
-from clusterkit.errors import DataWarning, OptionError
+from clusterkit.errors import DataWarning, OptionError, warn
 from clusterkit.io.requests import ReadOptions
 from clusterkit.methods.base_model import Model
 from clusterkit.methods.base_result import Result
@@ -86,7 +85,7 @@ def settled(picture: Picture, na: Sequence[str], model: Model | None) -> Picture
     picture = picture.without(na)
     picture = matched(picture, model) if model else picture
     for doubt in dict.fromkeys(picture.doubts):
-        warnings.warn(doubt, DataWarning, stacklevel=3)
+        warn(DataWarning(doubt))
     return picture
 
 

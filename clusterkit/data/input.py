@@ -36,6 +36,7 @@ class Input:
     held: Ints = field(default_factory=lambda: np.empty(0, np.intp))
     # Gives the table as a context manager, for another look at the columns that were left out.
     reopen: Callable[[], Any] | None = None
+    is_trial: bool = False  # whether its fits are only to be compared, and so get no wider search
     is_private: bool = False  # whether the rows are out of the caller's reach
     header: list[str] = field(default_factory=list)  # all of a table's columns
     like_categories: list[str] = field(default_factory=list)  # left out, but with few levels

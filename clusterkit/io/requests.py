@@ -92,7 +92,7 @@ class ColumnRequest:
     is_share: bool = False  # whether other tables hold more of the same rows
 
     def refused(self, select: Callable[[Selection, str], list[int]]) -> dict[int, str]:
-        """The columns that are not to be clustered, as `select` finds them, each with the reason."""
+        """The columns that are not to be clustered, as `select` finds them, and why."""
         excluded = dict.fromkeys(select(self.exclude or (), "--exclude"), EXCLUDED)
         return excluded | dict.fromkeys(select(self.hide or (), "--hide"), HIDDEN)
 

@@ -55,7 +55,7 @@ def prepare_rows(
     """
     output = _Output(Sink(io.BytesIO(), suffix), table.style, header, table, clustered)
     if not (output.has_types or table.is_json):
-        output.encode(words.encode(errors="surrogateescape"))
+        output.encode(words.encode(errors="surrogateescape"), is_ours=True)
     return output.types
 
 
@@ -82,12 +82,16 @@ def write_rows(table: Table, results: Results, sink: Sink, header: bool = True) 
 def stream_rows(
     table: Table,
     request: ColumnRequest,
+    check: Callable[[Floats], None],
     assign: Callable[[Floats, int], Columns],
     sink: Sink,
     header: bool = True,
     with_input: bool = True,
 ) -> None:
-    """Read, `assign(values, first_row)` and write in one pass. `table.notes` is then complete."""
+    """Read, `assign(values, first_row)` and write in one pass. `table.notes` is then complete.
+
+    `check` sees the values of the first block before anything is written.
+    """
     if with_input:
         output = _Output(sink, table.style, header, table, request.exact or ())
     else:
@@ -96,6 +100,8 @@ def stream_rows(
     def parts() -> Iterator[_Part]:
         first = 0
         for block, values in table.stream(request):
+            if not first:
+                check(values)
             results = partial(assign_some, values, first)
             yield from output.parts(first, block.rows, output.carry(block), results)
             first += block.rows
@@ -308,7 +314,7 @@ class _Output:
             return cells
         return quote(cells, style.delimiter)
 
-    def encode(self, utf8: bytes) -> bytes:
+    def encode(self, utf8: bytes, is_ours: bool = False) -> bytes:
         if self._style.encoding == "utf-8":
             return utf8
         text, encoding = utf8.decode(errors="surrogateescape"), self._style.encoding
@@ -317,7 +323,7 @@ class _Output:
         except UnicodeEncodeError as error:
             raise OutputError(
                 f'the rows are in {encoding}, which has no "{text[error.start]}"; '
-                "write a .xlsx or .parquet file instead"
+                "write a .xlsx or .parquet file instead" + ", or change --names" * is_ours
             ) from None
 
 

@@ -48,17 +48,21 @@ def score(
     stored = keys.stored(table, model.columns, levels)
     request = ColumnRequest(exact=stored, levels=levels)
 
+    def check(values: Floats) -> None:
+        values = keys.widen(values, stored, model.columns, levels)
+        model.refuse_empty_columns(local_rows(values, None, 1, Workspace()))
+
     def assign(values: Floats, first: int) -> Columns:
         values = keys.widen(values, stored, model.columns, levels)
         with located(lambda row, column: table.locate(first + row, column), model.columns):
             rows = local_rows(values, None, threads, Workspace())
-            drift = model.examine(rows, is_first=not first)
+            drift = model.examine(rows)
             labelled = partial(model.labels, rows, drift.extent, listen)
             columns = model.row_columns(emit, values, labelled)
             labels = columns["cluster"] if "cluster" in columns else labelled()
         tallies[:] = [sum(tallies, Tally(np.bincount(labels, minlength=model.k + 1), drift))]
         return model.with_names(columns)
 
-    stream_rows(table, request, assign, sink, header, emit == "rows")
+    stream_rows(table, request, check, assign, sink, header, emit == "rows")
     doubts = [*table.warnings, *model.schema.differences(Schema(list(stored), table.units))]
     return replace(tallies[0], notes=table.notes, doubts=doubts)

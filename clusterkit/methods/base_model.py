@@ -15,7 +15,7 @@ from clusterkit.data.dataset import Dataset
 from clusterkit.data.distances import Distance
 from clusterkit.data.gap_counts import gaps_by_column
 from clusterkit.data.preparation import Preparation
-from clusterkit.data.preparation_steps import Log
+from clusterkit.data.preparation_steps import FillGaps, Log
 from clusterkit.data.rows.local import LocalRows
 from clusterkit.data.rows.spans import Rows
 from clusterkit.data.schema import Schema
@@ -25,7 +25,7 @@ from clusterkit.events import Listener, ignore
 from clusterkit.io.intake import as_input
 from clusterkit.io.requests import ReadKeywords
 from clusterkit.methods.baseline import Baseline, sampled_distances
-from clusterkit.methods.drift import Drift, Remoteness
+from clusterkit.methods.drift import Drift, Remoteness, refuse_empty_columns
 from clusterkit.options import refuse_on_sparse
 from clusterkit.support import limits
 from clusterkit.support.arrays import Columns, Floats, Ints
@@ -116,6 +116,7 @@ class Model(ABC):
         exact, levels = tuple(self.columns), self.schema.levels
         source = as_input(X, threads=threads, exact=exact, levels=levels, reading=reading)
         self.check_width(source.rows)
+        self.refuse_empty_columns(source.rows)
         with source.naming_lines():
             drift = self.examine(source.rows)
         self.warn_of(drift, *self.schema.differences(source.schema))
@@ -128,13 +129,14 @@ class Model(ABC):
                 "give a single row as [[...]]"
             )
 
-    def examine(self, rows: Rows, is_first: bool = True) -> Drift:
-        """Of a stream, only the first block may be refused: rows have been written since."""
+    def refuse_empty_columns(self, rows: Rows) -> None:
+        if self.preparation.step(FillGaps) and not rows.is_sparse:
+            refuse_empty_columns(rows, self)
+
+    def examine(self, rows: Rows) -> Drift:
         drift = self._drift(rows)
         if not rows.is_sparse:
             drift.cell_gaps = gaps_by_column(rows, drift.extent, self.schema)
-        if is_first:
-            drift.refuse_empty_columns(self)
         if self.baseline:
             distances = sampled_distances(rows, self.preparation, self.working_centres)
             drift.remoteness = Remoteness.of(rows.n, distances, self.baseline)

@@ -11,7 +11,7 @@ from clusterkit.data.preparation import Preparation
 from clusterkit.data.preparation_steps import FillGaps, StandardizeRows
 from clusterkit.data.rows.spans import Rows
 from clusterkit.data.schema import Schema
-from clusterkit.data.statistics import Extent
+from clusterkit.data.statistics import Extent, extent
 from clusterkit.errors import DataError
 from clusterkit.methods.baseline import Baseline
 from clusterkit.support.arrays import Floats, Ints
@@ -73,6 +73,20 @@ def _usual_gaps(training: Fitted) -> Floats:
     return np.full(len(training.low), _UNKNOWN_GAPS) if shares is None else shares
 
 
+def refuse_empty_columns(rows: Rows, training: Fitted) -> None:
+    """Filling a whole column would score the rows on a constant, unless it was as empty before."""
+    if rows.n < _TELLING_ROWS:
+        return
+    suspects = np.isnan(rows.take(np.arange(_TELLING_ROWS))).all(axis=0)
+    suspects &= ~training.schema.is_level & (_usual_gaps(training) ** rows.n < 1e-3)
+    if suspects.any():
+        for j in np.flatnonzero(suspects & np.isnan(extent(rows, for_sums=False).low)):
+            raise DataError(
+                f'column "{training.schema.names[j]}" has no value in {rows.n:,} rows, so the '
+                "model would fill all of it; restore the column, or fit a model without it"
+            )
+
+
 @dataclass
 class Drift:
     """It adds up over blocks and files."""
@@ -98,10 +112,10 @@ class Drift:
         return cls(preparation, rows.n, found, gaps, flat)
 
     def __add__(self, other: Drift) -> Drift:
-        n, extent = self.n + other.n, self.extent + other.extent
+        n, found = self.n + other.n, self.extent + other.extent
         counts = self.gaps + other.gaps, self.flat + other.flat
         sums = self.remoteness + other.remoteness, self.cell_gaps + other.cell_gaps
-        return type(self)(self.preparation, n, extent, *counts, *sums)
+        return type(self)(self.preparation, n, found, *counts, *sums)
 
     def doubts(self, training: Fitted) -> Iterator[str]:
         yield from self._of_columns(training)
@@ -110,17 +124,6 @@ class Drift:
         for count, cause in ((self.gaps, "missing values"), (self.flat, self.flatness)):
             if count:
                 yield f"{count:,} of {self.n:,} rows could not be assigned, for {cause}"
-
-    def refuse_empty_columns(self, training: Fitted) -> None:
-        """Filling a whole column would score the rows on nothing but a constant."""
-        if self.n < _TELLING_ROWS or not self.preparation.step(FillGaps):
-            return
-        is_empty = (self.cell_gaps == self.n) & ~training.schema.is_level
-        for j in np.flatnonzero(is_empty & (_usual_gaps(training) ** self.n < 1e-3)):
-            raise DataError(
-                f'column "{training.schema.names[j]}" has no value in {self.n:,} rows, so the '
-                "model would fill all of it; restore the column, or fit a model without it"
-            )
 
     def _of_gaps(self, training: Fitted) -> Iterator[str]:
         """Rows that are left out for their gaps have a warning of their own."""

@@ -7,7 +7,7 @@ from dataclasses import replace
 from importlib import import_module
 from typing import Protocol, cast
 
-from clusterkit.errors import DataError, DataWarning, OptionError
+from clusterkit.errors import DataError, DataWarning, OptionError, warn
 from clusterkit.io.byte_source import ByteSource
 from clusterkit.io.destination import Destination
 from clusterkit.io.formats.typed import damaged
@@ -74,7 +74,7 @@ class PictureFile:
         self._check(canvas)
         if canvas.source.georeference and self._form != "TIFF":
             message = f"{self._form} has no geo tags; to keep the map's place, give -o a .tif file"
-            warnings.warn(message, DataWarning, stacklevel=2)
+            warn(DataWarning(message))
 
     def _check(self, canvas: Canvas) -> None:
         if self._form not in _WRITTEN:

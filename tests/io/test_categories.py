@@ -65,8 +65,9 @@ def test_auto_takes_flags_and_text_with_few_levels():
     assert list(schema.levels) == ["plan", "senior", "active"]
     assert schema.levels["active"] == ["False", "True"]
     for levels, rows, is_taken in [
-        (50, 100, True),
-        (51, 200, False),
+        (50, 250, True),
+        (50, 249, False),
+        (51, 300, False),
         (5, 10, True),
         (6, 11, False),
     ]:

@@ -161,7 +161,7 @@ def test_mat(tmp_path):
     assert load(path).values.tolist() == MATRIX.tolist()
     assert load(path, variable="y").values.shape == (3, 1)
     savemat(path, {"X": MATRIX, "Y": MATRIX})
-    with pytest.raises(DataError, match="--variable"):
+    with pytest.raises(DataError, match="variable="):
         load(path)
     path.write_bytes(b"MATLAB 7.3 MAT-file".ljust(600))
     with pytest.raises(DataError, match=r"cannot be read as a MAT-file|needs h5py"):

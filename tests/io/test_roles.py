@@ -204,7 +204,7 @@ def test_a_matrix_is_used_whole(tmp_path):
 
 
 def test_asking_for_a_column_of_text(load):
-    with pytest.raises(DataError, match=r'"sex" is text.*--columns, or name it in --categorical$'):
+    with pytest.raises(DataError, match=r'"sex" is text.*columns=, or name it in categorical=$'):
         load("sex,a\nMale,1\nFemale,2\n", columns="sex,a")
     with pytest.raises(DataError, match="--na gone"):
         load("b,a\n3,1\ngone,2\ngone,4\n", columns="b,a")

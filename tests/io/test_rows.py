@@ -237,8 +237,8 @@ def test_numbers_that_could_be_either(load):
         ("[1.5, 2.5, 1]\n[1.7, 2.1, 2]\n", "line 1: the numbers are in brackets"),
         ("[[ 1.5 2.5 1 ]\n [ 1.7 2.1 2 ]]\n", "line 1: the numbers are in brackets"),
         ("a,b,\n1,2,\n2,1,\n8,,9.5\n9,8,\n", "line 4: a number stands in column 3"),
-        ('a,b\n"6,718",1\n1500,2\n', "--decimal"),
-        ('a,b\n"6,718",1\n"1,500",2\n', "--decimal"),
+        ('a,b\n"6,718",1\n1500,2\n', "decimal="),
+        ('a,b\n"6,718",1\n"1,500",2\n', "decimal="),
     ],
 )
 def test_refusals(load, content, message):

@@ -103,7 +103,7 @@ def test_streaming_writes_before_the_input_ends(monkeypatch):
         return {"cluster": values[:, 0].astype(int)}
 
     with open_table("-") as table, pytest.raises(DataError, match='line 200002, column "a"'):
-        stream_rows(table, ColumnRequest(exact=("a", "b")), assign, Sink(file))
+        stream_rows(table, ColumnRequest(exact=("a", "b")), len, assign, Sink(file))
     assert read_so_far[0] < len(content) / 2
     assert file.getvalue().startswith(b"b,a,cluster\n1,2,2\n1,2,2\n")
 

@@ -48,7 +48,7 @@ def summaries(cli, *flags, command="kmeans"):
     done = cli(*common, "--report", "r.html", "-o", "r.xlsx", "--plot", "r.svg")
     assert done.returncode == 0, done.stderr
     texts = {name: Path(name).read_text() for name in ("r.html", "r.svg")}
-    sheets = pd.read_excel("r.xlsx", sheet_name=None, header=None)
+    sheets = pd.read_excel("r.xlsx", sheet_name=None, header=None, engine="openpyxl")
     texts |= {name: sheet.to_csv() for name, sheet in sheets.items() if name != "rows"}
     texts["--emit profile"] = cli(
         *common, "--emit", "profile", "--plot", "p.svg", "--plot-kind", "profiles"

@@ -64,7 +64,7 @@ def test_names_reach_rows_model_and_predict(cli, command):
 )
 def test_bad_names_are_refused(meas, k, names):
     for method in (ck.kmeans, ck.fcm):
-        with pytest.raises(ck.OptionError, match="--names"):
+        with pytest.raises(ck.OptionError, match="names="):
             method(meas, k, names=names)
 
 

@@ -29,7 +29,7 @@ _MOST_CELLS = 1 << 23
 # In multiplications, of which this many take about 40 ms; a larger job may spend more.
 _BUDGET, _BUDGET_A_DIFFERENCE = 1.1e9, 10
 _RADIUS = 2000  # a squared distance then stays below 2^24
-_THRESHOLDS = 12
+_BITS, _LEAST_THRESHOLDS = 160, 8  # for a row, and for a column
 
 
 def improve(
@@ -247,7 +247,8 @@ class _Sample:
 
 def _thresholds(X: Floats) -> tuple[Ints, Floats, Floats]:
     """Each bit's column and threshold, and the root of the stretch that it stands for."""
-    places = np.linspace(0, len(X) - 1, _THRESHOLDS + 1).astype(np.intp)
+    each = max(_LEAST_THRESHOLDS, _BITS // X.shape[1])
+    places = np.linspace(0, len(X) - 1, each + 1).astype(np.intp)
     marks = np.sort(X, axis=0)[places].T
     columns, lower = np.nonzero(np.diff(marks))
     low, high = marks[columns, lower], marks[columns, lower + 1]
