@@ -15,6 +15,7 @@ _OTHERWISE = {
     "--emit D": "the command's --emit D",
     "--emit U": "the command's --emit U",
     "--save-model": "result.model.save()",
+    "-o": "the command's -o",
     "--save": "save()",
     "--report": "report()",
     "--plot-kind": "--kind",
@@ -24,7 +25,7 @@ _OTHERWISE = {
 }
 _VALUE = r"'[^']*'|[^\s;()]*[^\s;().,:]|[.,](?=[\s,;]|$)"
 # Text in double quotes is the user's own, and is matched only so that it stays as it is.
-_FLAG = re.compile(rf'"[^"]*"|(?<![\w-])(--[a-z]+(?:-[a-z]+)*|-[kc]\b)(?= ({_VALUE})|)')
+_FLAG = re.compile(rf'"[^"]*"|(?<![\w-])(--[a-z]+(?:-[a-z]+)*|(?<!jq )-[kco]\b)(?= ({_VALUE})|)')
 
 
 def with_keywords(message: str) -> str:

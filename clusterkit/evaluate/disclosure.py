@@ -18,7 +18,7 @@ from clusterkit.data.schema import Schema, level_name
 from clusterkit.errors import DataWarning, OptionError, warn
 from clusterkit.evaluate.profile import MANY_LEVELS, Profile, clustered_lines, level_rows, ranked
 from clusterkit.evaluate.typical import Quotes, cells_at, quotes_of
-from clusterkit.io.guess.personal import PERSONAL, are_contact_numbers, is_personal
+from clusterkit.io.guess.personal import PERSONAL, are_contact_numbers, why_private
 from clusterkit.io.guess.roles import IDENTIFIER
 from clusterkit.io.intake import with_choices
 from clusterkit.io.requests import TRUTH
@@ -172,8 +172,8 @@ def _nowhere(row: int, column: str | None) -> str:
 
 
 def _why_withheld(column: str, rows: Mapping[str, float], is_used: bool = False) -> str | None:
-    if is_personal(column, rows.keys()):
-        return PERSONAL
+    if why := why_private(column, rows.keys()):
+        return why
     if len(rows) > _MOST_LEVELS and not is_used:
         return MANY_LEVELS
     return None if max(rows.values(), default=0) >= _LEAST_ROWS else "only rare levels"

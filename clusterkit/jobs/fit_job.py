@@ -74,6 +74,8 @@ class OneFile:
         if is_workbook:
             names, has_rows = disclosure.told(with_rows=False), job.emit == "rows"
             job.console.report(disclosure_report(names, "The workbook's profile", has_rows))
+        elif self.destination.suffix == ".xlsx" and job.emit == result.centres_name:
+            job.console.report(disclosure_report(list(result.model.schema.levels), "The workbook"))
         if job.is_report_only:
             job.explain_missing_rows("the labelled rows")
             return

@@ -92,12 +92,8 @@ def _far_range(rows: Rows, found: Extent) -> Floats:
             highest = np.hstack(rows.spans.map(_two_highest, doubtful, sign))
             second[doubtful] = np.sort(highest, axis=1)[:, -2]
         ends.append(sign * fence(values, second))
-    # A column whose other rows are all alike has only that one row to give it a scale.
-    with np.errstate(over="ignore", invalid="ignore"):
-        width = found.high - found.low
-        return np.nan_to_num(
-            np.where(ends[0] < ends[1], ends, [found.low - width, found.high + width])
-        )
+    is_flag = (found.low == 0) & (found.high == 1)  # which one row alone may have set
+    return np.nan_to_num(np.where(is_flag & (ends[0] == ends[1]), [[-1], [2]], ends))
 
 
 def _two_highest(span: Span, columns: Ints, sign: int) -> Floats:

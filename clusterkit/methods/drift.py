@@ -149,7 +149,7 @@ class Drift:
 
         def usual(j: int) -> str:
             has_stray = low[j] < ends[0, j] or high[j] > ends[1, j]
-            return "but for one stray row" if has_stray else f"{low[j]:g} to {high[j]:g}"
+            return f"{low[j]:g} to {high[j]:g}" + ", but one stray row alone went so far" * bool(has_stray)
 
         doubts = {
             j: f"reaches {least[j] if is_below[j] else most[j]:g}, far outside "

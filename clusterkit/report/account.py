@@ -9,6 +9,7 @@ import numpy as np
 from clusterkit.data.list_columns import lists_once
 from clusterkit.data.preparation_steps import FillGaps, KeepGaps, Standardize, StandardizeRows
 from clusterkit.evaluate.disclosure import Disclosure
+from clusterkit.io.guess.personal import is_contact
 from clusterkit.methods.base_result import Result
 from clusterkit.support.words import count, listing
 
@@ -80,6 +81,7 @@ def command_line(typed: Sequence[str], seed: int) -> str:
     for word in typed:
         if words[-1] == "--seed":
             word = str(seed)
+        word = "..." if words[-1] == "--na" and is_contact(word) else word
         words.append(f"--seed={seed}" if word.startswith("--seed=") else word)
     return shlex.join(words)
 
@@ -97,10 +99,11 @@ def python_call(disclosure: Disclosure) -> str:
 
 
 def _written(name: str, value: Any) -> str:
+    is_column = name == "weights" and not isinstance(value, str)
+    if is_column or (name == "na" and is_contact(str(value))):
+        return name
     if isinstance(value, str | range | None):
         return repr(value)
-    if name == "weights":  # one for each row, and so a column of the data
-        return name
     plain = np.asarray(value, object)
     items = [
         item.item() if isinstance(item, np.generic) else item for item in plain.flat[:_MOST_NUMBERS]

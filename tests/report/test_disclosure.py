@@ -11,7 +11,7 @@ import pytest
 from conftest import DATA
 
 import clusterkit as ck
-from clusterkit.io.guess.personal import is_personal
+from clusterkit.io.guess.personal import why_private
 
 pytestmark = pytest.mark.filterwarnings("ignore::clusterkit.ClusterkitWarning")
 N = 120
@@ -179,14 +179,17 @@ SEVERAL = list("abcdef")
     [
         *((name, SEVERAL) for name in ("name", "FirstName", "customer_name", "Surname", "E-Mail")),
         *((name, SEVERAL) for name in ("Phone Number", "address_line_1", "Patient", "sales rep")),
+        *((name, SEVERAL) for name in ("Name (Last, First)", "sold_by", "order_id")),
         ("x", ["a@b.org", "none"]),
+        ("x", ["Tel: 415-555-0100", "none", "no reply"]),
+        ("x", ["01 23 45 67 89"]),
         ("x", ["(555) 010-9999", "555-010-9998"]),
         ("x", ["+44 20 7946 0000", ""]),
         ("x", ["555-0199", "555-0142"]),
     ],
 )
 def test_personal_columns(name, levels):
-    assert is_personal(name, levels)
+    assert why_private(name, levels)
 
 
 @pytest.mark.parametrize(
@@ -198,10 +201,11 @@ def test_personal_columns(name, levels):
         ("x", ["10000-19999", "20000-29999", "500-1000"]),
         ("x", ["2024-01-31", "2024-02-29"]),
         ("x", ["18-29", "30-44"]),
+        ("x", ["10 000 - 19 999", "$100,000-$149,999", "1 000 000", "2024-01-31 10:00"]),
     ],
 )
 def test_other_columns(name, levels):
-    assert not is_personal(name, levels)
+    assert not why_private(name, levels)
 
 
 def test_only_the_gate_goes_back_to_the_table_for_a_report():

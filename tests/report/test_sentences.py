@@ -35,6 +35,7 @@ def test_a_sentence_appears_where_it_should_and_not_elsewhere(sentence):
         ('column "--refine" is empty', 'column "--refine" is empty'),
         ("give -k or --no-header", "give k or header=False"),
         ("with --decimal , or --decimal ., or not", 'with decimal="," or decimal=".", or not'),
+        ("pipe it through jq -c '.[]'", "pipe it through jq -c '.[]'"),
         ("my--file.csv has k-means", "my--file.csv has k-means"),
     ],
 )

@@ -6,7 +6,7 @@ import numpy as np
 
 from clusterkit.io import arrow
 from clusterkit.io.guess import roles
-from clusterkit.io.guess.personal import PERSONAL, is_personal
+from clusterkit.io.guess.personal import PERSONAL, why_private
 from clusterkit.io.numerals import Kind, NumberReader
 from clusterkit.support.words import listing
 
@@ -18,15 +18,15 @@ _THIN = "too few rows to a level"
 
 def why_no_category(name: str, levels: Collection[str], count: int, rows: int | None) -> str | None:
     """For text with `count` levels. `rows` is None while only a part of the table is known."""
-    if is_personal(name, levels):
-        return PERSONAL
+    if why := why_private(name, levels):
+        return why
     least = _LEAST_ROWS_PER_LEVEL if count <= _FEW else _LEAST_ROWS_PAST_FEW
     return _THIN if count > MOST_LEVELS or (rows is not None and count * least > rows) else None
 
 
 def passed_over(reasons: Mapping[str, str]) -> list[str]:
     """The note on the columns of text that were not taken."""
-    kinds = {why: [name for name in reasons if reasons[name] == why] for why in (PERSONAL, _THIN)}
+    kinds = {why: [name for name in reasons if reasons[name] == why] for why in (PERSONAL, roles.IDENTIFIER, _THIN)}
     told = "; ".join(f"{listing(names)} ({why})" for why, names in kinds.items() if names)
     return [f"--categorical auto passed over {told}"] * bool(told)
 

@@ -157,7 +157,7 @@ class _Sample:
         self.distance: Distance = partition.distance
         self.is_whole = data.rows.n <= size
         rates = [size / 2 / masses.sum(), size / 2 / (costs.sum() or np.inf)]
-        rates = [2 / data.extent.lightest, 0] if self.is_whole else rates
+        rates = [2 / max(data.extent.lightest, 1e-200), 0] if self.is_whole else rates
         positions, self._labels, self.weights = repair.drawn(partition, np.outer(rates, np.ones(k)))
         self._rows = data.rows.take(positions)
         self._filled = data.completed(self._rows)

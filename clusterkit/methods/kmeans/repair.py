@@ -265,10 +265,10 @@ def _draw(members: Assignment, anchors: Floats, rates: Floats) -> list[tuple[Int
         rate = rates[0].take(labels)
         if rates[1].any():
             rate += rates[1].take(labels) * members.own_distances(anchors, part)
-        first, chances = span.first + part.start, span.weighted(rate, part)
+        first, chances = span.first + part.start, np.minimum(span.weighted(rate, part), 1)
         lots = (np.arange(len(labels), dtype=np.uint32) + first % 2**32) * np.uint32(0x9E3779B9)
         chosen = np.flatnonzero(lots < chances * 2.0**32)
-        weights = span.weighted(1 / np.minimum(chances[chosen], 1), chosen + part.start)
+        weights = span.weighted(1 / chances[chosen], chosen + part.start)
         parts.append((first + chosen, labels[chosen], weights))
     return parts
 
