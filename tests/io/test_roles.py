@@ -50,6 +50,8 @@ def beside_y(name, values):
         ("ZIP Code", [94105, 60601, 60601], "identifier"),
         ("postcode", [10001, "SW1A 1AA", 10001], "identifier"),
         ("CLIENTNUM", [783697761, 769958627, 742865121], "identifier"),
+        ("STATE_FIPS", [17, 17, 29], "identifier"),
+        ("FIPSNO", [17107, 17001, 29510], "identifier"),
         ("Geneid", [61298, 8289, 105184], "identifier"),
         ("Sample code number", [1000025, 1002945, 1002945], "identifier"),
         *((name, [4867, 2475, 8411], None) for name in ("paid", "lipid", "covid", "monkey")),
@@ -104,6 +106,13 @@ CODES = np.random.default_rng(0).permutation(90_000)[:30] + 500
         ("ID", [1.1, 1.2, 2.1], True),
         ("order_num", [2, 5, 2], True),
         ("population", CODES, False),
+        ("Number of employees", CODES, False),
+        ("polity", np.repeat(CODES % 997, 1 + CODES % 4), True),
+        ("individual", np.repeat(range(5, 35), 3), True),
+        ("zper", np.repeat(np.sort(CODES), 1 + CODES % 4), True),
+        ("score", np.repeat(range(5, 35), 1 + CODES % 4), False),
+        ("score", np.repeat(CODES % 12, 3), False),
+        ("year", np.repeat(range(1990, 2020), 3), False),
         ("Entrez", CODES + 0.5, False),
         ("Entrez", CODES[:19], False),
         ("proline", [*CODES[:15]] * 2, False),
@@ -119,6 +128,16 @@ def test_what_the_values_cannot_settle_gets_a_warning(load, name, values, is_dou
     assert not load(beside_y(name, values), columns="1-2").warnings
 
 
+@pytest.mark.parametrize(
+    ("name", "is_doubted"),
+    [("PID", True), ("distcod", True), ("cowcode2", True), ("lipid", False), ("bid", False)],
+)
+def test_a_glued_name_is_doubted_beside_larger_numbers(load, name, is_doubted):
+    features = load(f"{name},y\n" + "".join(f"{code},{9 * code}.5\n" for code in CODES))
+    assert features.names == [name, "y"]
+    assert [w.endswith(f"--exclude {name}") for w in features.warnings] == [True] * is_doubted
+
+
 COUNT = list(range(1, 31))
 
 
@@ -131,6 +150,7 @@ COUNT = list(range(1, 31))
         ("Rk", COUNT[:25] + COUNT[:5], False),
         ("Sample Number", COUNT[:18] + COUNT[:12], False),
         ("visits", sorted(COUNT[:10] * 3), True),
+        ("mode", COUNT[:4] * 8, True),
         ("Rk", COUNT[:19], True),
         ("Rk", COUNT[1:], True),
         *((name, COUNT, True) for name in ("age", "Dose (mg)", "time_s", "x", "Day", "week no")),
@@ -206,7 +226,7 @@ def test_a_matrix_is_used_whole(tmp_path):
 def test_asking_for_a_column_of_text(load):
     with pytest.raises(DataError, match=r'"sex" is text.*columns=, or name it in categorical=$'):
         load("sex,a\nMale,1\nFemale,2\n", columns="sex,a")
-    with pytest.raises(DataError, match="--na gone"):
+    with pytest.raises(DataError, match='na="gone"'):
         load("b,a\n3,1\ngone,2\ngone,4\n", columns="b,a")
 
 

@@ -384,6 +384,18 @@ def test_oranges_lines_rule_columns_out(load, lines, title):
     assert not len(features.held)
 
 
+def test_oranges_types_and_roles_may_be_blank(load):
+    features = load("who\tkind\tn\n\td\tc\n\t\t\nAnn\t1\t5\nBo\t2\t7\n")
+    assert (features.names, features.values.tolist()) == (["n"], [[5], [7]])
+
+
+def test_aligned_cells_that_hold_spaces(load):
+    text = "a  school  b\n1.5  none  2\n2.5  {}  3\n3.5  none  4\n"
+    with pytest.raises(DataError, match="quote any that holds one"):
+        load(text.format("12 years"))
+    assert load(text.format('"12 years"')).values.tolist() == [[1.5, 2], [2.5, 3], [3.5, 4]]
+
+
 def test_oranges_flags_before_the_names(load):
     assert load("C#a,cD#kind,mC#batch\n1.5,0,9\n2.5,1,8\n").names == ["C#a"]
 

@@ -38,7 +38,7 @@ def declared(lines: list[list[str]]) -> tuple[list[str], dict[int, str]] | None:
 def _is_over_numbers(types: list[str], row: list[str]) -> bool:
     under = [cell for kind, cell in zip(types, row, strict=False) if kind == "c"]
     is_numeric = all(re.fullmatch(r"[-+.\deE?]*", cell) for cell in under)
-    return bool(under) and is_numeric and all(cell in _BY_TYPE for cell in types)
+    return bool(under) and is_numeric and all(cell in _BY_TYPE for cell in types if cell)
 
 
 def ruled_out_by_names(names: list[str]) -> dict[int, str]:

@@ -19,9 +19,10 @@ _THING = (
     "|order|invoice|transaction|ticket|policy|loan|item|product|store|record|row|sample|serial"
 )
 _SERIAL = "idx|index|key|no|nr|nro|num|number|n[uú]m[eé]ro|code"
+_REGISTERS = "sku|plz|zip|fips|naics|isbn|gtin"
 _ID_NAME = re.compile(
     r"|unnamed 0.*|row ?names?|id .*|kundennr"
-    r"|(.* )?(id|uid|identifier|sku|plz|zip|(zip|post|postal) ?code)"
+    rf"|(.* )?(id|uid|identifier|({_REGISTERS})( ?({_SERIAL}))?|(post|postal) ?code)"
     rf"|{_PERSON}|(.* )?({_THING})((id|num|key)|( ({_SERIAL}))+)"
     r"|(gene|tax|movie|track|session|site|station|geo|object)id"
 )
@@ -29,6 +30,8 @@ _ID_NAME = re.compile(
 _DOUBTFUL_NAME = re.compile(
     rf"unnamed \d+|(.* )?({_SERIAL}|phone)|.*nummer|s[lr]?no|(obs|case|{_THING})( ?names?)?"
 )
+# A short name may run into its last word, as in PID and distcod. So do "lipid" and "totalcod".
+_GLUED_NAME = re.compile(r"(.* )?(\wid|\w{3,}(code?|num|key))\d*")
 # "Count of order id" and "spend per customer id" are figures about the things.
 _FIGURE_NAME = re.compile(r"(n|num|count|nunique|distinct|sum|total|avg|mean|\w+ of|.* per) .*")
 # What is measured along these may well run 1, 2, 3...
@@ -41,6 +44,7 @@ _AXES = (
 _AMOUNTS = (
     "count|total|sum|amount|population|pop|income|salary|wage|price|cost|paid|spend|sale|revenue"
     "|profit|balance|budget|value|gdp|capita|area|volume|weight|mass|length|size|mileage|view"
+    "|bid"
 )
 _ANSWERS = "class|label|target|y|species|variety|cultivar"
 _CLASS_NAME = re.compile(
@@ -59,6 +63,7 @@ _CLOCKS = (
 _DATED_SHARE = 0.9  # the rest may stand for "never", as 0 and 99991231 do
 _LEAST_SERIALS = 3
 _LEAST_ROWS = 20  # fewer whole numbers count up, or all differ, by chance
+_LEAST_COUNT = 10  # 1 to 4, over and over, are the levels of a design
 _STEPS_OF_ONE, _DISTINCT_SHARE, _VARIANCE_SHARE = 0.75, 0.9, 0.95
 _EVEN_MIDDLE = 0.37  # of the range, which the middle half spans: 0.5 if even, about 0.3 if normal
 _SAMPLE_CELLS, _SAMPLE_ROWS = 50_000, 100_000
@@ -75,7 +80,7 @@ _YEAR_AND_WORD = re.compile(rf"(19|20)\d\d (?!{UNIT}$)\w+")
 
 def may_be_label(name: str) -> bool:
     """Whether numbers under this name could be identifiers or dates."""
-    words, kinds = _words(name), (_ID_NAME, _DOUBTFUL_NAME, _DATE_NAME, _EVENT_NAME)
+    words, kinds = _words(name), (_ID_NAME, _DOUBTFUL_NAME, _GLUED_NAME, _DATE_NAME, _EVENT_NAME)
     return any(kind.fullmatch(words) for kind in kinds)
 
 
@@ -134,8 +139,11 @@ def id_doubt(name: str, values: Floats) -> str | None:
         is_like = words.endswith(("id", "code", "zip", "sku")) or _are_whole(values)
         return "is named like a code" if is_like else None
     is_named = _DOUBTFUL_NAME.fullmatch(words) and not _is_an_index(words)
+    is_named = is_named or (_GLUED_NAME.fullmatch(words) and not _is_a_quantity(words))
     if is_named and not _mentions(words, _AXES) and _look_like_codes(values):
         return "is named like a code, and holds nearly distinct whole numbers"
+    if not _is_a_quantity(words) and _mark_groups(values, bool(is_named)):
+        return "holds a different whole number for each run of rows"
     return None
 
 
@@ -157,7 +165,7 @@ def swamping_codes(names: list[str], values: Floats) -> list[int]:
     cells = (values[:_SAMPLE_ROWS, column] for column in columns)
     if not all(_look_like_codes(some[np.isfinite(some)]) for some in cells):
         return []
-    return [c for c in columns if not _mentions(_words(names[c]), f"{_AXES}|{_AMOUNTS}")]
+    return [c for c in columns if not _is_a_quantity(_words(names[c]))]
 
 
 def padded_codes(values: Floats, text: Callable[[int], arrow.Array]) -> set[int]:
@@ -207,6 +215,10 @@ def _names_an_id(words: str) -> bool:
     return bool(_ID_NAME.fullmatch(words)) and not _FIGURE_NAME.fullmatch(words)
 
 
+def _is_a_quantity(words: str) -> bool:
+    return _mentions(words, f"{_AXES}|{_AMOUNTS}") or bool(_FIGURE_NAME.fullmatch(words))
+
+
 def _is_an_index(words: str) -> bool:
     """Of heat or prices, say, as against a bare "index"."""
     return words.endswith(" index")
@@ -243,6 +255,19 @@ def _look_like_codes(values: Floats) -> bool:
     return bool(middle >= 10_000 or is_even or is_numbering) and _are_distinct(values)
 
 
+def _mark_groups(values: Floats, is_named: bool) -> bool:
+    """As a panel's key does: it is the same down each subject's rows, and never comes back."""
+    starts = np.flatnonzero(np.diff(values, prepend=np.nan))
+    keys = values[starts]
+    if not _LEAST_ROWS <= len(keys) <= len(values) / 2 or keys.min() < 0:
+        return False
+    # Sorting by a measurement makes runs too, but of short numbers and of uneven length.
+    is_balanced = np.ptp(np.diff(starts, append=len(values))) == 0
+    is_sorted = abs(np.sign(np.diff(keys)).sum()) == len(keys) - 1
+    is_telling = is_named or is_balanced or not is_sorted or np.median(keys) >= 10_000
+    return bool(is_telling) and _are_whole(keys) and _are_distinct(keys)
+
+
 def _are_serials(values: Floats) -> bool:
     """Rising, or all of one length. Round hundreds are an experiment's settings."""
     is_fit = len(values) >= _LEAST_SERIALS and values.min() >= 0 and _are_whole(values)
@@ -255,7 +280,7 @@ def _are_serials(values: Floats) -> bool:
 
 def _count_rows(values: Floats) -> bool:
     """From 0 or 1, though there may be ties, gaps and fresh starts."""
-    if len(values) < _LEAST_ROWS or values[0] not in (0, 1):
+    if len(values) < _LEAST_ROWS or values[0] not in (0, 1) or values.max() < _LEAST_COUNT:
         return False
     return bool((np.diff(values) == 1).mean() >= _STEPS_OF_ONE)
 

@@ -267,10 +267,12 @@ class TextBlock(Block):
             wrong = wrong & (filled[first + counts] - filled[first] != self.width)
         wrong = wrong | ((counts < layout.least_width) & ~np.isin(self._kept, self._valueless))
         if wrong.any():
-            row = int(wrong.argmax())
+            row, remedy = int(wrong.argmax()), "mend the line"
+            if layout.delimiter == SPACES:
+                remedy = "spaces part the cells, so quote any that holds one and write NA for a gap"
             raise DataError(
                 f"{table}, {self.place(row)}: the table has {self.width} columns but this row has "
-                f"{counts[row]}; mend the line, or check --delimiter, --header and --skip-rows"
+                f"{counts[row]}; {remedy}, or check --delimiter, --header and --skip-rows"
             )
 
     @cached_property
