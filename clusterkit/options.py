@@ -132,7 +132,7 @@ def selection(value: Any, name: str) -> Selection | None:
     if value is None or isinstance(value, str):
         return value
     if isinstance(value, bool):
-        raise OptionError(f'{name} takes columns, not {value}')
+        raise OptionError(f"{name} takes columns, not {value}")
     return list(value) if isinstance(value, Iterable) else [value]
 
 

@@ -18,7 +18,7 @@ from clusterkit.data.schema import Schema, level_name
 from clusterkit.errors import DataWarning, OptionError, warn
 from clusterkit.evaluate.profile import MANY_LEVELS, Profile, clustered_lines, level_rows, ranked
 from clusterkit.evaluate.typical import Quotes, cells_at, quotes_of
-from clusterkit.io.guess.personal import PERSONAL, are_contact_numbers, why_private
+from clusterkit.io.guess.personal import why_private
 from clusterkit.io.guess.roles import IDENTIFIER
 from clusterkit.io.intake import with_choices
 from clusterkit.io.requests import TRUTH
@@ -125,11 +125,7 @@ class Disclosure:
             found.read(table, dict(others))
         parts, omitted = [clustered], dict(found.omitted)
         omitted |= {c: IDENTIFIER for c in found.identifiers if c not in self.shown}
-        for name, (lines, least) in found.numbers.items():
-            if name not in self.shown and are_contact_numbers(name, least):
-                omitted[name] = PERSONAL
-            elif name not in omitted:
-                parts.append(lines)
+        parts += [lines for name, lines in found.numbers.items() if name not in omitted]
         for name, rows in found.rows.items():
             if name not in self.shown and (why := _why_withheld(name, rows)):
                 omitted.setdefault(name, why)

@@ -35,7 +35,7 @@ class Unclustered:
     IDX: Ints
     weights: Floats | None
     clustered: Profile
-    numbers: dict[str, tuple[Profile, float]] = field(default_factory=dict)  # and the least
+    numbers: dict[str, Profile] = field(default_factory=dict)
     rows: dict[str, dict[str, float]] = field(default_factory=dict)  # at each level, in order
     identifiers: list[str] = field(default_factory=list)
     omitted: dict[str, str] = field(default_factory=dict)  # name and reason
@@ -87,7 +87,7 @@ class Unclustered:
                 elif column not in mixed:
                     own_figures = cast(Figures, tuple(each[at, None] for each in figures))
                     lines = self.clustered.beside(name, (), own_figures, ends[:, at], counts[at])
-                    self.numbers[name] = lines, float(ends[0, at])
+                    self.numbers[name] = lines
 
     def level_lines(self, name: str, labels: list[str]) -> Profile:
         """`labels` stand for the column's levels."""

@@ -27,6 +27,7 @@ _COUNTS = 2, 3, 4, 5, 7, 10, 16, 32
 _ITERATIONS = 10
 # In standard errors: of a tube, averaged over the halves; and of the best stretch of a direction.
 _CLEAR, _CLEAR_DIRECTION = 1.5, 3.9
+_SCALE_STEPS = range(2, 11)
 _MOST_COLUMNS, _PURSUITS, _STRETCHES = 12, 32, 12
 # Two sides of a cut that lie this many of their deviations apart may well be groups.
 _WIDE_APART, _LEAST_SIDE = 5.3, 0.02
@@ -150,7 +151,12 @@ def _smoothed(X: Floats, draws: np.random.Generator) -> Floats:
     # The lower median of the steps between distinct values.
     middle = ((steps > 0).sum(axis=0, keepdims=True) - 1) // 2
     step = np.take_along_axis(np.sort(np.where(steps > 0, steps, np.inf), axis=0), middle, 0)
-    return np.asarray(X + np.nan_to_num(step, posinf=0) * draws.uniform(-1, 1, X.shape))
+    # The ends of a scale of ratings also hold all who would have gone beyond them.
+    is_scale = np.isin((steps > 0).sum(axis=0), _SCALE_STEPS)
+    outward = is_scale * ((X.max(axis=0) == X) * 1.0 - (X.min(axis=0) == X))
+    tails = outward * (draws.exponential(2.6, X.shape) - 1)
+    shares = np.where(outward, tails, draws.uniform(-1, 1, X.shape))
+    return np.asarray(X + np.nan_to_num(step, posinf=0) * shares)
 
 
 def _ranked(levels: Floats, working: Floats, draws: np.random.Generator) -> Floats:

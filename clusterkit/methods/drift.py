@@ -149,7 +149,9 @@ class Drift:
 
         def usual(j: int) -> str:
             has_stray = low[j] < ends[0, j] or high[j] > ends[1, j]
-            return f"{low[j]:g} to {high[j]:g}" + ", but one stray row alone went so far" * bool(has_stray)
+            return f"{low[j]:g} to {high[j]:g}" + ", but one stray row alone went so far" * bool(
+                has_stray
+            )
 
         doubts = {
             j: f"reaches {least[j] if is_below[j] else most[j]:g}, far outside "

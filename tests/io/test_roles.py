@@ -244,3 +244,14 @@ print(read_matrix("-")[0].tolist())
         check=True,
     )
     assert done.stdout.strip() == b"[[1.0], [2.0]]"
+
+
+def test_phone_numbers_are_no_measurements(load):
+    rows = (f"{i % 7},+1415555{i % 9:04},44770090{i % 9:02},{i * 37 % 500}\n" for i in range(40))
+    assert load("x,reach,mobile,mobile_minutes\n" + "".join(rows)).names == ["x", "mobile_minutes"]
+
+
+@pytest.mark.parametrize(("name", "is_doubted"), [("census", True), ("income", False)])
+def test_codes_by_which_the_rows_are_sorted_are_doubted(load, name, is_doubted):
+    rows = (f"{i * 7919 % 30_000 / 2},{1100 + i * i * 5}\n" for i in range(40))
+    assert bool(load(f"pay,{name}\n" + "".join(rows)).warnings) == is_doubted

@@ -114,5 +114,8 @@ def test_the_matching_is_the_best(seed, lines, columns, most):
 @pytest.mark.parametrize("weights", [(1e-300, 1e10), (1e40, 1), (0, 1)])
 def test_extreme_weights(weights):
     weights = np.r_[weights[0], [weights[1]] * 2399]
-    found, plain = (ck.kmeans(rugged(2400), 5, missing="mean", weights=weights, start=start) for start in (None, "plus"))
+    found, plain = (
+        ck.kmeans(rugged(2400), 5, missing="mean", weights=weights, start=start)
+        for start in (None, "plus")
+    )
     assert found.total <= plain.total

@@ -26,7 +26,10 @@ def why_no_category(name: str, levels: Collection[str], count: int, rows: int | 
 
 def passed_over(reasons: Mapping[str, str]) -> list[str]:
     """The note on the columns of text that were not taken."""
-    kinds = {why: [name for name in reasons if reasons[name] == why] for why in (PERSONAL, roles.IDENTIFIER, _THIN)}
+    kinds = {
+        why: [name for name in reasons if reasons[name] == why]
+        for why in (PERSONAL, roles.IDENTIFIER, _THIN)
+    }
     told = "; ".join(f"{listing(names)} ({why})" for why, names in kinds.items() if names)
     return [f"--categorical auto passed over {told}"] * bool(told)
 

@@ -37,7 +37,6 @@ _PERSONAL = re.compile(
     rf"({_NAMES})s?( ?\d)?|(.* )?({_PEOPLE})( ?\d)?|.+ by|assigned to|(.* )?initials"
     rf"|(.* )?({_CONTACTS})( ?(address|number|num|no|nr|line|id))?( ?\d)?"
 )
-_LEAST_DIALLED = 1e6
 
 
 def is_contact(text: str) -> bool:
@@ -55,11 +54,6 @@ def why_private(name: str, levels: Collection[str]) -> str | None:
     if any(map(is_contact, levels)) or (has_many and _has_personal_name(name)):
         return PERSONAL
     return IDENTIFIER if has_many and is_id_name(name) else None
-
-
-def are_contact_numbers(name: str, least: float) -> bool:
-    """Of a column of numbers, with its smallest: years at an address are no phone numbers."""
-    return least >= _LEAST_DIALLED and _has_personal_name(name)
 
 
 def _has_personal_name(name: str) -> bool:

@@ -32,6 +32,11 @@ _DOUBTFUL_NAME = re.compile(
 )
 # A short name may run into its last word, as in PID and distcod. So do "lipid" and "totalcod".
 _GLUED_NAME = re.compile(r"(.* )?(\wid|\w{3,}(code?|num|key))\d*")
+_CONTACT_NAME = re.compile(
+    r"(.* )?((tele|cell|mobile)?phone|tel|mobile|cell|fax|contact|ssn|passport)"
+    r"( (number|num|no|nr|info))?( ?\d)?"
+)
+_LEAST_DIALLED = 1e6  # minutes on a mobile are fewer
 # "Count of order id" and "spend per customer id" are figures about the things.
 _FIGURE_NAME = re.compile(r"(n|num|count|nunique|distinct|sum|total|avg|mean|\w+ of|.* per) .*")
 # What is measured along these may well run 1, 2, 3...
@@ -80,8 +85,15 @@ _YEAR_AND_WORD = re.compile(rf"(19|20)\d\d (?!{UNIT}$)\w+")
 
 def may_be_label(name: str) -> bool:
     """Whether numbers under this name could be identifiers or dates."""
-    words, kinds = _words(name), (_ID_NAME, _DOUBTFUL_NAME, _GLUED_NAME, _DATE_NAME, _EVENT_NAME)
+    words, kinds = (
+        _words(name),
+        (_ID_NAME, _DOUBTFUL_NAME, _CONTACT_NAME, _GLUED_NAME, _DATE_NAME, _EVENT_NAME),
+    )
     return any(kind.fullmatch(words) for kind in kinds)
+
+
+def is_id_name(name: str) -> bool:
+    return bool(name) and _names_an_id(_words(name))
 
 
 def is_class_name(name: str) -> bool:
@@ -107,6 +119,7 @@ def label_reason(name: str | None, values: Floats, is_first: bool) -> str | None
     # Further in, a blank name is as likely the rest of a merged cell.
     is_sure = _names_an_id(words) and (is_first or bool(words))
     is_named = _names_an_id(words) or _DOUBTFUL_NAME.fullmatch(words)
+    is_sure = is_sure or bool(_CONTACT_NAME.fullmatch(words) and values.min() >= _LEAST_DIALLED)
     if is_sure and _are_whole(values) and not _may_be_tallies(words, values):
         return IDENTIFIER
     if _mentions(words, f"{_AXES}|x"):
@@ -144,6 +157,8 @@ def id_doubt(name: str, values: Floats) -> str | None:
         return "is named like a code, and holds nearly distinct whole numbers"
     if not _is_a_quantity(words) and _mark_groups(values, bool(is_named)):
         return "holds a different whole number for each run of rows"
+    if words and not _is_a_quantity(words) and _sort_the_rows(values):
+        return "holds nearly distinct whole numbers of one length, by which the rows are sorted"
     return None
 
 
@@ -169,7 +184,7 @@ def swamping_codes(names: list[str], values: Floats) -> list[int]:
 
 
 def padded_codes(values: Floats, text: Callable[[int], arrow.Array]) -> set[int]:
-    """Nobody writes a quantity as 00019, so the columns with such a cell hold codes."""
+    """Nobody writes a quantity as 00019 or +14155550100, so such columns hold codes."""
     suspects = np.arange(values.shape[1])
     for rows in (values[:16], values):  # a few rows clear most columns
         some = rows[:, suspects]
@@ -177,7 +192,9 @@ def padded_codes(values: Floats, text: Callable[[int], arrow.Array]) -> set[int]
     suspects = suspects[(values[:, suspects] > 0).any(axis=0)]
     # A look at each of thousands of columns would be slow, and codes come early.
     cells = ((column, text(column)) for column in suspects[:_MOST_CODE_COLUMNS].tolist())
-    padded = ((c, some) for c, some in cells if arrow.matches(some, r"^ *0\d{3,} *$").any())
+    padded = (
+        (c, some) for c, some in cells if arrow.matches(some, r"^ *(0\d{3,}|\+\d{10,15}) *$").any()
+    )
     return {c for c, some in padded if not arrow.matches(some, r"^ *\d{1,3} *$").any()}
 
 
@@ -276,6 +293,13 @@ def _are_serials(values: Floats) -> bool:
     shortest, longest = (len(f"{value:.0f}") for value in (values.min(), values.max()))
     is_even = shortest == longest >= 4 and _are_distinct(values)
     return is_even or bool((values[1:] > values[:-1]).all())
+
+
+def _sort_the_rows(values: Floats) -> bool:
+    """As a catalogue is by its codes. Those of one length span less than a factor of ten."""
+    is_rising = (np.diff(values) > 0).mean() >= _STEPS_OF_ONE if len(values) > 1 else False
+    is_even = values.min() >= 1000 and np.ptp(np.log10(values) // 1) == 0
+    return bool(is_rising and is_even and _look_like_codes(values))
 
 
 def _count_rows(values: Floats) -> bool:
