@@ -23,7 +23,7 @@ from scipy import io, sparse
 
 from benchmarks.timing import heading, row, times
 from clusterkit.io.opening import open_table
-from clusterkit.io.requests import ColumnRequest
+from clusterkit.options import ColumnRequest
 from clusterkit.support.arrays import Floats
 
 TALL, WIDE = ((5_000, 16), (50_000, 16)), ((50, 1_000), (50, 10_000))

@@ -12,16 +12,12 @@ from clusterkit.errors import *  # noqa: F403
 _NAMES = {
     "api.comparing": "compare",
     "api.default_stream": "rand randi randn randperm rng",
-    "api.estimators.clusterers": "FuzzyCMeans KMeans",
-    "api.fitting": "fcm kmeans",
-    "api.judging": "evalclusters silhouette",
+    "api.estimators": "FuzzyCMeans KMeans",
+    "api.fcm": "FcmInfo FcmResult fcm",
+    "api.judging": "Evaluation evalclusters silhouette",
+    "api.kmeans": "KMeansResult kmeans",
+    "api.results": "Model load_model",
     "api.segmenting": "segment",
-    "evaluate.choosing_k": "Evaluation",
-    "methods.base_model": "Model",
-    "methods.fcm.info": "FcmInfo",
-    "methods.fcm.result": "FcmResult",
-    "methods.kmeans.result": "KMeansResult",
-    "saving.model_file": "load_model",
 }
 
 if TYPE_CHECKING:
@@ -31,19 +27,19 @@ if TYPE_CHECKING:
     from clusterkit.api.default_stream import randn as randn
     from clusterkit.api.default_stream import randperm as randperm
     from clusterkit.api.default_stream import rng as rng
-    from clusterkit.api.estimators.clusterers import FuzzyCMeans as FuzzyCMeans
-    from clusterkit.api.estimators.clusterers import KMeans as KMeans
-    from clusterkit.api.fitting import fcm as fcm
-    from clusterkit.api.fitting import kmeans as kmeans
+    from clusterkit.api.estimators import FuzzyCMeans as FuzzyCMeans
+    from clusterkit.api.estimators import KMeans as KMeans
+    from clusterkit.api.fcm import FcmInfo as FcmInfo
+    from clusterkit.api.fcm import FcmResult as FcmResult
+    from clusterkit.api.fcm import fcm as fcm
+    from clusterkit.api.judging import Evaluation as Evaluation
     from clusterkit.api.judging import evalclusters as evalclusters
     from clusterkit.api.judging import silhouette as silhouette
+    from clusterkit.api.kmeans import KMeansResult as KMeansResult
+    from clusterkit.api.kmeans import kmeans as kmeans
+    from clusterkit.api.results import Model as Model
+    from clusterkit.api.results import load_model as load_model
     from clusterkit.api.segmenting import segment as segment
-    from clusterkit.evaluate.choosing_k import Evaluation as Evaluation
-    from clusterkit.methods.base_model import Model as Model
-    from clusterkit.methods.fcm.info import FcmInfo as FcmInfo
-    from clusterkit.methods.fcm.result import FcmResult as FcmResult
-    from clusterkit.methods.kmeans.result import KMeansResult as KMeansResult
-    from clusterkit.saving.model_file import load_model as load_model
 else:
     _HOMES = {name: home for home, names in _NAMES.items() for name in names.split()}
     __all__ = sorted([*_HOMES, *errors.__all__])

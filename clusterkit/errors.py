@@ -23,7 +23,7 @@ class _Message(Exception):
         return super().__str__()
 
     def __str__(self) -> str:
-        from clusterkit.spelling import with_keywords
+        from clusterkit.vocabulary import with_keywords
 
         return with_keywords(self.text)
 

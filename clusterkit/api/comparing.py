@@ -1,25 +1,48 @@
 """`compare` as callers see it."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
-from clusterkit import options
-from clusterkit.api.fitting import fcm, kmeans
-from clusterkit.api.keywords import Call, FitKeywords
-from clusterkit.data.rows.local import local
+from clusterkit import options, places
+from clusterkit.api.call import Call, FitKeywords
+from clusterkit.api.fcm import FcmResult, fcm
+from clusterkit.api.kmeans import KMeansResult, kmeans
 from clusterkit.errors import OptionError, warnings_kept
 from clusterkit.evaluate.agreement import check_confusion_size
-from clusterkit.evaluate.comparison import Comparison, contest
+from clusterkit.evaluate.comparison import Contest, contest
+from clusterkit.evaluate.result import place_of
 from clusterkit.events import Progress, without_runs
-from clusterkit.methods.fcm.result import FcmResult
-from clusterkit.methods.kmeans.result import KMeansResult
-from clusterkit.option_values import Exponent, KMeansStart
+from clusterkit.options import Selection
 from clusterkit.support.arrays import Ints
+from clusterkit.vocabulary import Exponent, KMeansStart
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+class Comparison(list[Contest[KMeansResult, FcmResult]]):
+    """A contest for each k. `truth` names the known `classes`, if any were given."""
+
+    truth = "truth"
+    classes: Sequence[str] = ()
+
+    def plot(
+        self, columns: Selection | None = None, ax: "Axes | Sequence[Axes] | None" = None
+    ) -> "Axes":
+        """Draw k-means and FCM at the last k, then their times. See `Result.plot`."""
+        from clusterkit.report.plots import comparison_plot
+
+        return comparison_plot(self, columns).show(ax)
+
+    def _repr_html_(self) -> str:
+        from clusterkit.report.showing import comparison_html
+
+        return comparison_html(self, self.truth, self.classes)
 
 
 def compare(
@@ -42,7 +65,8 @@ def compare(
     counts, call = options.cluster_counts(k, "-k"), Call(shared)
     rule = start and options.choice(start, options.KMEANS_STARTS, "--start")
     source = replace(call.input(X, truth), is_trial=True)
-    n = local(source.rows, "compare").n
+    places.refuse(place_of(source.rows), "compare")
+    n = source.rows.n
     classes, names = (None, []) if source.truth is None else _class_codes(source.truth, n)
     check_confusion_size(counts[-1], 0 if classes is None else int(classes.max()) + 1)
     both: dict[str, Any] = {**shared, "max_iter": max_iter, "seed": call.stream.seed}

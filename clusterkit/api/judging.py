@@ -1,28 +1,32 @@
 """`evalclusters` and `silhouette` as callers see them."""
 
-from typing import Any, Literal, Unpack
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Literal, Unpack, cast
 
 import numpy as np
 
-from clusterkit import options
-from clusterkit.api.keywords import Call, DataKeywords, FitKeywords, check_norm
+from clusterkit import options, places
+from clusterkit.api.call import Call, DataKeywords, FitKeywords
+from clusterkit.api.fcm import FcmModel
 from clusterkit.data.dataset import Dataset
 from clusterkit.data.distances import DISTANCES, SQEUCLIDEAN
-from clusterkit.data.rows.local import local
 from clusterkit.errors import OptionError
+from clusterkit.evaluate import choosing_k
 from clusterkit.evaluate.choosing_k import (
-    Evaluation,
     judge_fcm,
     judge_kmeans,
     judge_labels,
     possible_counts,
     sensible_counts,
 )
+from clusterkit.evaluate.result import place_of
 from clusterkit.evaluate.silhouettes import of_labels
-from clusterkit.methods.fcm.result import FcmResult
+from clusterkit.method import METHODS
 from clusterkit.methods.run_plan import RunPlan
-from clusterkit.option_sets import FcmOptions, KMeansOptions
-from clusterkit.option_values import (
+from clusterkit.options import FcmOptions, KMeansOptions
+from clusterkit.support.arrays import Floats
+from clusterkit.support.threads import one_blas_thread
+from clusterkit.vocabulary import (
     Criterion,
     DistanceName,
     Exponent,
@@ -31,11 +35,27 @@ from clusterkit.option_values import (
     MethodName,
     NormName,
 )
-from clusterkit.support.arrays import Floats
-from clusterkit.support.threads import one_blas_thread
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _DEFAULT_COUNTS = range(1, 11)
 _MOST_TYPED = 20  # a longer list with repeats is one of labels, not of counts
+
+
+class Evaluation(choosing_k.Evaluation):
+    """Each criterion's value at each k, and the k that they choose."""
+
+    def plot(self, kind: str | None = None, ax: "Axes | Sequence[Axes] | None" = None) -> "Axes":
+        """Draw each criterion and the "elbow", or the one that `kind` names. See `Result.plot`."""
+        from clusterkit.report.plots import evaluation_plot
+
+        return evaluation_plot(self, kind).show(ax)
+
+    def _repr_html_(self) -> str:
+        from clusterkit.report.showing import evaluation_html
+
+        return evaluation_html(self)
 
 
 def evalclusters(
@@ -64,8 +84,7 @@ def evalclusters(
     """
     kind, names = options.criteria(method, criterion)
     is_hard = kind == "kmeans"
-    rules = options.KMEANS_STARTS if is_hard else options.FCM_STARTS
-    rule = start and options.choice(start, rules, "--start")
+    rule = start and options.choice(start, METHODS[kind].starts, "--start")
     if exponent is not None and is_hard:
         raise OptionError("--exponent needs --method fcm")
     if options.switch(refine, "refine") and not is_hard:
@@ -77,25 +96,24 @@ def evalclusters(
     solutions = _solutions(k, source.rows.n)
     if solutions is not None and not is_hard:
         raise OptionError("labels have no memberships to judge; leave out method")
+    own = {"distance": distance, "exponent": exponent, "max_iter": max_iter, "refine": refine}
+    chosen, place = METHODS[kind].options.of(own), place_of(source.rows)
+    chosen.check_with(call.preparing)
+    # FCM's indices are sums, which workers can add up.
+    places.refuse(place, "evalclusters" if is_hard else "fcm")
     with one_blas_thread():
-        if is_hard:
-            hard = KMeansOptions(distance or KMeansOptions.distance, max_iter, refine=refine)
-            call.preparing.refuse_gaps(hard.by_single_rows())
-            local(source.rows, "evalclusters")
-            data = call.dataset(source, DISTANCES[hard.distance])
-            if solutions is not None:
-                return judge_labels(data, solutions, names)
-            evaluation = judge_kmeans(data, _counts(data, k), names, hard, plan)
+        data = call.dataset(source, METHODS[kind].result_kind.measure(chosen, source))
+        if solutions is not None:
+            return Evaluation(**vars(judge_labels(data, solutions, names)))
+        if isinstance(chosen, KMeansOptions):
+            found = judge_kmeans(data, _counts(data, k), names, chosen, plan)
         else:
-            fuzzy = FcmOptions(distance or FcmOptions.distance, exponent, max_iter)
-            call.preparing.check_distance(fuzzy.distance)
-            check_norm(fuzzy.distance, source)
-            data = call.dataset(source, SQEUCLIDEAN)
-            evaluation, chosen, _ = judge_fcm(data, _counts(data, k), names, fuzzy, plan)
-            chosen.warn()
-            evaluation.optimal_y = FcmResult(source, data, chosen, fuzzy, call.stream.seed).IDX
-    evaluation.seed = call.stream.seed
-    return evaluation
+            fuzzy = cast(FcmOptions, chosen)
+            found, best, _ = judge_fcm(data, _counts(data, k), names, fuzzy, plan)
+            best.warn()
+            found.optimal_y = source.rows.tabulate(FcmModel.of(source, data, best, fuzzy).strongest)
+    found.seed = call.stream.seed
+    return Evaluation(**vars(found))
 
 
 def _solutions(k: Any, n: int) -> np.ndarray | None:
@@ -133,7 +151,8 @@ def silhouette(
     call = Call(shared, DataKeywords)
     call.preparing.refuse_gaps(None if name == "sqeuclidean" else f"--distance {name}")
     source, labels = call.input(X), np.asarray(IDX).reshape(-1)
-    if len(labels) != local(source.rows, "silhouette").n:
+    places.refuse(place_of(source.rows), "silhouette")
+    if len(labels) != source.rows.n:
         raise OptionError(f"there are {len(labels)} labels for {source.rows.n} rows")
     data = call.dataset(source, DISTANCES.get(name, SQEUCLIDEAN))
     return of_labels(data, labels, name)

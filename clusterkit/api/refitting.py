@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from clusterkit import options
+from clusterkit.api.results import Model, Result, load_model
 from clusterkit.data.input import Input
 from clusterkit.data.preparation_steps import (
     FillGaps,
@@ -18,11 +19,9 @@ from clusterkit.data.preparation_steps import (
 )
 from clusterkit.errors import DataWarning, OptionError, warn
 from clusterkit.io.naming import Finder
-from clusterkit.io.requests import ColumnRequest
 from clusterkit.io.start_centres import is_model_file
-from clusterkit.methods.base_model import Model
-from clusterkit.methods.base_result import Result
-from clusterkit.option_sets import FcmOptions
+from clusterkit.methods import base_model as engine
+from clusterkit.options import ColumnRequest, FcmOptions
 from clusterkit.support.arrays import Floats
 from clusterkit.support.words import as_flag, listing
 
@@ -32,8 +31,6 @@ _SWITCHES: dict[str, type[Step]] = {"standardize": Standardize, "standardize_row
 def starting_model(start: Any, method: str, given: Mapping[str, Any]) -> Model | None:
     """The model that `start` is, has or names, unless one of the options `given` contradicts it."""
     if is_model_file(start):
-        from clusterkit.saving.model_file import load_model
-
         start = load_model(start)
     start = start.model if isinstance(start, Result) else start
     if not isinstance(start, Model):
@@ -118,7 +115,7 @@ def as_in_model(model: Model, source: Input, given: Mapping[str, Any]) -> Input:
     return replace(source, schema=model.schema)
 
 
-def warn_of_swaps(old: Model, centres: Floats) -> None:
+def warn_of_swaps(old: engine.Model, centres: Floats) -> None:
     """A number, and its name, mean something else once the centre lies nearer another's place."""
     distance = old.preparation.distance
     apart = distance.between(distance.anchors(centres), distance.anchors(old.working_centres))

@@ -1,31 +1,24 @@
 """`segment`: k-means or FCM on the pixels of a picture."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
 
-from clusterkit import options
-from clusterkit.api.fitting import fcm, kmeans
+from clusterkit import options, places
+from clusterkit.api.call import fit
 from clusterkit.api.refitting import starting_model
+from clusterkit.api.results import Model, Result
 from clusterkit.data.input import is_from
 from clusterkit.errors import DataWarning, OptionError, warn
-from clusterkit.io.requests import ReadOptions
-from clusterkit.methods.base_model import Model
-from clusterkit.methods.base_result import Result
+from clusterkit.method import METHODS, Method
+from clusterkit.options import ReadOptions
 from clusterkit.pictures.picture import Picture
 from clusterkit.pictures.segmentation import matched, pixel_labels, smoothed
 from clusterkit.support.arrays import Floats, Ints
 from clusterkit.support.memory import Workspace
-from clusterkit.support.words import as_flag
-
-_METHODS: dict[str, Callable[..., Result]] = {"kmeans": kmeans, "fcm": fcm}
-_FOR_TABLES = (
-    "weights columns exclude show hide categorical sizes silhouette stability nargout "
-    "header delimiter decimal encoding skip_rows sheet variable"
-)
 
 
 def segment(
@@ -50,18 +43,17 @@ def segment(
     in every band. `smooth=3` takes medians over 3 by 3 pixels before the fit, and smooths the
     clusters after it. Other keywords are the method's.
     """
-    name = options.choice(method, tuple(_METHODS), "method")
-    fit = _METHODS[name]
-    refuse_for_pictures(keywords)
+    name = options.choice(method, tuple(METHODS), "method")
+    places.refuse(places.PICTURE, *places.asked(keywords))
+    if keywords.pop("nargout", None) is not None:
+        places.refuse_as(places.PICTURE, "--nargout")
     if keywords.get("names") is not None:
         raise OptionError("segment gives the clusters' numbers alone, so leave out names")
     keywords |= {"color_space": color_space}
     model = starting_model(keywords.get("start"), name, keywords | {"smooth": smooth})
     picture = _as_picture(image, options.switch(channels, "channels"), keywords.get("threads"))
     picture = settled(picture, ReadOptions(na=() if na is None else na).na, model)  # type: ignore[arg-type]
-    labels, result = fit_picture(
-        picture, lambda X, **own: fit(X, k, **own), model, smooth, keywords
-    )
+    labels, result = fit_picture(picture, METHODS[name], k, model, smooth, keywords)
     return labels.astype(np.int64, order="C"), result.model.centres
 
 
@@ -91,7 +83,8 @@ def settled(picture: Picture, na: Sequence[str], model: Model | None) -> Picture
 
 def fit_picture(
     picture: Picture,
-    fit: Callable[..., Result],
+    method: Method,
+    count: Any,
     model: Model | None,
     smooth: Any,
     keywords: dict[str, Any],
@@ -104,8 +97,7 @@ def fit_picture(
     if model:
         source.schema = replace(source.schema, names=model.columns)
     with picture.naming_pixels(source):
-        result = fit(source, **keywords)
-    result.weigh_sizes()
+        result = fit(method, source, count, keywords)
     result.model.smooth = size
     return pixel_labels(picture, source, result.IDX, result.model), result
 
@@ -116,15 +108,3 @@ def label_picture(picture: Picture, model: Model, threads: int, workspace: Works
     with picture.naming_pixels(source):
         numbers = model.labels(source.rows, model.examine(source.rows).extent)
     return pixel_labels(picture, source, numbers, model)
-
-
-def refuse_for_pictures(given: Mapping[str, Any], others: str = "") -> None:
-    for name in f"{_FOR_TABLES} {others}".split():
-        # A switch that is off asks for nothing, but --no-header does.
-        if given.get(name) is not None and (given[name] is not False or name == "header"):
-            flag = "--no-header" if given[name] is False else as_flag(name)
-            raise OptionError(f"{flag} is for tables, not for pictures")
-    if str(given.get("missing") or "skip").lower() != "skip":
-        raise OptionError(
-            f"--missing {given['missing']} is for tables; a pixel with a gap is always left out"
-        )

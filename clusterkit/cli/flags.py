@@ -1,4 +1,4 @@
-"""Flags that several commands share. Their defaults and checks live with the options."""
+"""Flags that several commands share. Those of the library's options are made from their classes."""
 
 import sys
 from collections.abc import Callable
@@ -7,7 +7,9 @@ from typing import Any, get_args
 import click
 
 from clusterkit import options
-from clusterkit.option_values import PlotKind
+from clusterkit.options import ColumnRequest, Option, Options, PrepareOptions, ReadOptions
+from clusterkit.support.words import as_flag
+from clusterkit.vocabulary import PlotKind
 
 type Decorator = Callable[[Any], Any]
 _EVERYDAY = "k c replicates exponent columns exclude standardize categorical output report plot"
@@ -102,66 +104,39 @@ def one_of(name: str, words: tuple[str, ...], help: str, **settings: Any) -> Dec
 source = click.argument(
     "source", metavar="[INPUT]", required=False, shell_complete=completing(files=True)
 )
-replicates = flag("--replicates", value="N", help="Fit from N starts and keep the best.")
-max_iter = flag("--max-iter", value="N", help="Stop after N iterations (default: when converged).")
-exponent = flag("--exponent", value="M", help="Fuzziness, above 1, or auto (default: 2).")
-min_improvement = flag(
-    "--min-improvement",
-    value="X",
-    help="Stop when the objective changes by less (default: 1e-5, once memberships settle).",
-)
-min_membership = flag(
-    "--min-membership", value="P", help="Leave `cluster` empty if no membership reaches P."
-)
-stability = flag("--stability", help="Refit on 50 resamples, and say how well each cluster holds.")
 
-_file = (
-    flag("--header/--no-header", default=None, help="Whether the first row holds names."),
-    flag("--delimiter", value="CHAR", offers=("tab", "space"), help="A character, tab or space."),
-    flag("--decimal", value="CHAR", help="The decimal mark: . or ,"),
-    flag("--encoding", value="NAME", help="Such as utf-8, cp1252 or shift_jis."),
-    flag("--skip-rows", value="N", type=int, help="Lines to skip at the top."),
-    flag("--na", value="TEXT", multiple=True, help="One more mark for a missing value."),
-    flag("--sheet", value="NAME", help="The sheet of a workbook."),
-    flag("--variable", value="NAME", help="The variable of a MAT-file."),
-)
+
+def flags_of(kind: type[Options], names: str = "") -> list[Decorator]:
+    """For all its options, or those named. None has a default, so that it shows if it was given."""
+    described = kind.described()
+    return [_flag_for(name, described[name]) for name in names.split() or described]
+
+
+def _flag_for(name: str, option: Option) -> Decorator:
+    if option.words:
+        return one_of(as_flag(name), option.words, option.help, default=None)
+    special: dict[str, dict[str, Any]] = {"skip_rows": {"type": int}, "na": {"multiple": True}}
+    settings = special.get(name, {})
+    spelled = "--header/--no-header" if name == "header" else as_flag(name)
+    settings |= {} if option.value else {"default": None}
+    return flag(spelled, value=option.value, help=option.help, offers=option.offers, **settings)
+
+
 _READING = "Reading (worked out from the file unless given)"
-file_reading = section(_READING, *_file)
+file_reading = section(_READING, *flags_of(ReadOptions))
 reading = section(
-    _READING,
-    flag(
-        "--columns",
-        value="LIST",
-        help="Columns to cluster on: names, positions or ranges (a,b or 2-5).",
-    ),
-    flag("--exclude", value="LIST", help="Columns to leave out."),
-    flag(
-        "--hide", value="LIST", help="Columns to leave out, and keep out of reports and workbooks."
-    ),
-    *_file,
+    _READING, *flags_of(ColumnRequest, "columns exclude hide"), *flags_of(ReadOptions)
 )
 preparing = section(
     "Preparing",
-    flag("--standardize", help="Turn each column into z-scores.", default=None),
-    flag("--standardize-rows", help="Turn each row into z-scores.", default=None),
-    flag(
-        "--categorical",
-        value="LIST",
-        offers=("auto",),
-        help="Make a 0/1 column of each level of these; or auto.",
-    ),
-    flag(
-        "--log",
-        value="LIST",
-        offers=("auto",),
-        help="Take the logarithm of these long-tailed columns; or auto.",
-    ),
-    one_of("--missing", options.MISSING, "Rows with gaps", default=None),
-    flag("--weights", value="COLUMN", help="A column of row weights."),
+    *flags_of(PrepareOptions, "standardize standardize_rows"),
+    *flags_of(ColumnRequest, "categorical"),
+    *flags_of(PrepareOptions, "log missing"),
+    *flags_of(ColumnRequest, "weights"),
 )
 pictures = section(
     "Pictures (INPUT is PNG, JPEG, TIFF, WebP, BMP or GIF; -o is one of the first three)",
-    one_of("--color-space", options.COLOR_SPACES, "Where to measure", default=None),
+    *flags_of(PrepareOptions, "color_space"),
     flag("--smooth", value="N", help="Take medians over N by N pixels, before and after the fit."),
 )
 
@@ -186,7 +161,7 @@ plot_columns = flag(
     value="LIST",
     help="Two or three columns to plot (default: principal components).",
 )
-truth = flag("--truth", value="COLUMN", help="Known classes to score against; never a feature.")
+[truth] = flags_of(ColumnRequest, "truth")
 
 
 def emit(*words: str) -> Decorator:

@@ -1,4 +1,4 @@
-"""The entry point: the group of commands, and how each kind of failure ends."""
+"""The entry point: how a command is run, and how each kind of failure ends."""
 
 import gc
 import os
@@ -9,7 +9,7 @@ from types import FrameType
 
 import click
 
-from clusterkit.cli import compare, evalclusters, fcm, iris, kmeans, predict
+from clusterkit.cli.commands import commands
 from clusterkit.errors import ClusterkitError
 from clusterkit.report.terminal import tell
 from clusterkit.support import address_space
@@ -18,22 +18,6 @@ from clusterkit.support.words import printable
 _INTERRUPTED = 130
 _COMPLETE = "_CLUSTERKIT_COMPLETE"
 _ENDINGS = ("SIGTERM", "SIGHUP", "SIGBREAK")
-
-
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
-@click.version_option(package_name="clusterkit", prog_name="clusterkit")
-def commands() -> None:
-    """\b
-    clusterkit kmeans iris.csv -k 4 --replicates 5
-    clusterkit fcm iris.csv -c 4 --exponent 2
-    clusterkit iris | clusterkit kmeans -k 3 | head
-
-    MATLAB's kmeans and fcm for tables. Data goes to standard output, the report to standard error.
-    """
-
-
-for _module in (kmeans, fcm, predict, evalclusters, compare, iris):
-    commands.add_command(_module.command)
 
 
 def run(arguments: Sequence[str]) -> int:

@@ -16,8 +16,7 @@ from clusterkit.data.rows.spans import Rows, Span
 from clusterkit.data.schema import Schema
 from clusterkit.data.statistics import Extent
 from clusterkit.errors import DataError, DataWarning, OptionError, warn
-from clusterkit.option_sets import PrepareOptions
-from clusterkit.options import refuse_on_sparse
+from clusterkit.options import PrepareOptions, refuse_on_sparse
 from clusterkit.support.arrays import Flags, Floats, Ints
 
 # Unit vectors that agree to this many decimals differ by rounding alone.

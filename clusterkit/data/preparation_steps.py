@@ -22,8 +22,7 @@ from clusterkit.data.schema import Schema
 from clusterkit.data.statistics import Extent
 from clusterkit.data.tails import log_scales, signed_exp, signed_log
 from clusterkit.errors import DataError, OptionError, RowError
-from clusterkit.option_sets import PrepareOptions
-from clusterkit.options import GAP_DISTANCES
+from clusterkit.options import GAP_DISTANCES, PrepareOptions
 from clusterkit.support.arrays import Flags, Floats
 from clusterkit.support.saved import Saved
 

@@ -1,9 +1,9 @@
 """Cluster for each k in a range, and let a criterion choose."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from itertools import repeat
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,12 +20,9 @@ from clusterkit.methods.fcm import choosing_c
 from clusterkit.methods.fcm.runs import FcmFit
 from clusterkit.methods.kmeans.fit import fit, warn_of_remedy
 from clusterkit.methods.run_plan import RunPlan
-from clusterkit.option_sets import FcmOptions, KMeansOptions
+from clusterkit.options import FcmOptions, KMeansOptions
 from clusterkit.support.arrays import Flags, Floats, Ints
 from clusterkit.support.words import listing
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 LOWER_IS_BETTER = ("davies-bouldin", "xie-beni", "partition-entropy")
 VOTERS = ("silhouette", "calinski-harabasz", "davies-bouldin")  # the first settles a tie
@@ -108,17 +105,6 @@ class Evaluation:
     def rests_on_specks(self) -> bool:
         """Whether the optimal k has clusters of one or two rows."""
         return self.specks is not None and bool(self.specks[self.k == self.optimal_k].any())
-
-    def plot(self, kind: str | None = None, ax: "Axes | Sequence[Axes] | None" = None) -> "Axes":
-        """Draw each criterion and the "elbow", or the one that `kind` names. See `Result.plot`."""
-        from clusterkit.report.plots import evaluation_plot
-
-        return evaluation_plot(self, kind).show(ax)
-
-    def _repr_html_(self) -> str:
-        from clusterkit.report.showing import evaluation_html
-
-        return evaluation_html(self)
 
 
 def judge_labels(data: Dataset, solutions: np.ndarray, names: tuple[str, ...]) -> Evaluation:

@@ -1,33 +1,26 @@
 """k-means against FCM on the same rows."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from clusterkit.evaluate.agreement import Agreement, agreement
-from clusterkit.methods.fcm.model import FcmModel
-from clusterkit.methods.fcm.result import FcmResult
-from clusterkit.methods.kmeans.result import KMeansResult
-from clusterkit.options import Selection
+from clusterkit.evaluate.result import Result
+from clusterkit.methods.base_model import Model
 from clusterkit.support.arrays import Flags, Floats, Ints
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 # A row is ambiguous if its second membership is at least this share of its first.
 AMBIGUOUS_SHARE = 2 / 3
 
 
-@dataclass
-class Contest:
+@dataclass(frozen=True)
+class Contest[Hard: Result = Result, Soft: Result = Result]:
     """Both methods at one k."""
 
     k: int
-    kmeans: KMeansResult
-    fcm: FcmResult
+    kmeans: Hard
+    fcm: Soft
     seconds: tuple[float, float]
     operations: tuple[int, int]
     between: Agreement  # FCM's clusters against those of k-means
@@ -35,30 +28,10 @@ class Contest:
     truth: tuple[Agreement, Agreement] | None
 
 
-class Comparison(list[Contest]):
-    """A contest for each k. `truth` names the known `classes`, if any were given."""
-
-    truth = "truth"
-    classes: Sequence[str] = ()
-
-    def plot(
-        self, columns: Selection | None = None, ax: "Axes | Sequence[Axes] | None" = None
-    ) -> "Axes":
-        """Draw k-means and FCM at the last k, then their times. See `Result.plot`."""
-        from clusterkit.report.plots import comparison_plot
-
-        return comparison_plot(self, columns).show(ax)
-
-    def _repr_html_(self) -> str:
-        from clusterkit.report.showing import comparison_html
-
-        return comparison_html(self)
-
-
-def contest(
-    hard: KMeansResult, soft: FcmResult, seconds: tuple[float, float], classes: Ints | None
-) -> Contest:
-    (k, p), scores = hard.C.shape, None
+def contest[Hard: Result, Soft: Result](
+    hard: Hard, soft: Soft, seconds: tuple[float, float], classes: Ints | None
+) -> Contest[Hard, Soft]:
+    (k, p), scores = hard.model.centres.shape, None
     # The paper's counts: n c d i for k-means, and n d c^2 i for FCM.
     per_iteration = int(np.count_nonzero(hard.IDX)) * k * p
     operations = per_iteration * hard.iterations, per_iteration * k * soft.iterations
@@ -70,7 +43,7 @@ def contest(
     return Contest(k, hard, soft, seconds, operations, between, ambiguous, scores)
 
 
-def _is_ambiguous(model: FcmModel, X: Floats) -> Flags:
+def _is_ambiguous(model: Model, X: Floats) -> Flags:
     ranked = np.sort(model.measure(X), axis=1)
     if ranked.shape[1] == 1:
         return np.zeros(len(X), bool)

@@ -4,7 +4,6 @@ The page, the profile, a workbook's extra sheets and plots are made from a `Disc
 the result itself. What it withholds is not in it, so no summary can show that by mistake.
 """
 
-import copy
 import re
 from collections.abc import Mapping
 from dataclasses import replace
@@ -17,13 +16,12 @@ from clusterkit.data.rows.local import local
 from clusterkit.data.schema import Schema, level_name
 from clusterkit.errors import DataWarning, OptionError, warn
 from clusterkit.evaluate.profile import MANY_LEVELS, Profile, clustered_lines, level_rows, ranked
+from clusterkit.evaluate.result import Result
 from clusterkit.evaluate.typical import Quotes, cells_at, quotes_of
 from clusterkit.io.guess.personal import why_private
 from clusterkit.io.guess.roles import IDENTIFIER
 from clusterkit.io.intake import with_choices
-from clusterkit.io.requests import TRUTH
-from clusterkit.methods.base_result import Result
-from clusterkit.options import Selection
+from clusterkit.options import TRUTH, Selection
 from clusterkit.support.arrays import Ints
 from clusterkit.support.threads import one_blas_thread
 from clusterkit.support.words import listing
@@ -71,8 +69,7 @@ class Disclosure:
     def result(self) -> Result:
         """A copy that has no way back to the table, and none of the text that is withheld."""
         original, source, schema = self._result, self._source, self._schema
-        safe = copy.copy(original)
-        safe.adopt(
+        return original.reworded(
             replace(original.model, schema=schema),
             replace(
                 source,
@@ -83,9 +80,8 @@ class Disclosure:
                 locate=_nowhere,
                 index=None,
             ),
+            list(map(self.scrubbed, original.warnings)),
         )
-        safe.warnings = list(map(self.scrubbed, original.warnings))
-        return safe
 
     @cached_property
     def _schema(self) -> Schema:

@@ -23,7 +23,7 @@ class References:
     """Sets of rows drawn evenly from the box of the data's principal-component scores."""
 
     def __init__(self, data: Dataset) -> None:
-        self.data, rows = data, local(data.rows, "the gap statistic")
+        self.data, rows = data, local(data.rows)
         X, weights = rows.whole().read(), rows.weights
         if weights is not None:
             X, weights = X[weights > 0], weights[weights > 0]

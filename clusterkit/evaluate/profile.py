@@ -19,8 +19,8 @@ from clusterkit.data.rows.spans import Rows, Span
 from clusterkit.data.rows.sparse_rows import SparseRows
 from clusterkit.data.schema import level_name
 from clusterkit.evaluate.cluster_sums import ClusterSums, Figures, Ruler
+from clusterkit.evaluate.result import Result
 from clusterkit.methods.base_model import Model, numbered_columns
-from clusterkit.methods.base_result import Result
 from clusterkit.support.arrays import Columns, Flags, Floats, Ints
 from clusterkit.support.memory import Workspace
 from clusterkit.support.threads import one_blas_thread

@@ -11,8 +11,8 @@ from clusterkit.data.random_stream import RandomStream
 from clusterkit.data.rows.local import local
 from clusterkit.errors import warnings_kept
 from clusterkit.evaluate.quick_refits import KERNEL, QuickRefits
+from clusterkit.evaluate.result import Result
 from clusterkit.events import Listener, Progress
-from clusterkit.methods.base_result import Result
 from clusterkit.options import REFIT_STARTS
 from clusterkit.support import limits
 from clusterkit.support.arrays import Floats, Ints, cuts
@@ -25,7 +25,7 @@ type Refit = Callable[[Ints, Ints, np.random.Generator], Ints]
 
 def stability(result: Result, data: Dataset, listen: Listener) -> Floats:
     """Each cluster's mean Jaccard overlap with its best match; NaN if it has no rows."""
-    rows, k = local(data.rows, "--stability"), result.model.k
+    rows, k = local(data.rows), result.model.k
     limits.enforce(k * k, limits.CONFUSION_CELLS, "pairs of clusters for --stability")
     numbers = result.IDX if rows.kept is None else result.IDX[rows.kept]
     refit, threads = _refits(result, data, listen)

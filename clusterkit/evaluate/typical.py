@@ -9,10 +9,10 @@ import numpy as np
 
 from clusterkit.data.list_columns import in_embedding
 from clusterkit.data.rows.local import local
+from clusterkit.evaluate.result import Result
 from clusterkit.io import arrow
 from clusterkit.io.blocks import read_ahead
 from clusterkit.io.table import Table
-from clusterkit.methods.base_result import Result
 from clusterkit.support.arrays import Flags, Floats, Ints, chunks
 from clusterkit.support.threads import one_blas_thread
 

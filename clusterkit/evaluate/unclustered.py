@@ -17,8 +17,8 @@ from clusterkit.io.byte_source import changed
 from clusterkit.io.census import Census, Scan, scan
 from clusterkit.io.choice import Choice
 from clusterkit.io.guess import roles
-from clusterkit.io.requests import WEIGHTS, ColumnRequest
 from clusterkit.io.table import Table
+from clusterkit.options import WEIGHTS, ColumnRequest
 from clusterkit.support.arrays import Floats, Ints, sums_by
 
 MOST_LEVELS = 200

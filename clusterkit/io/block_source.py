@@ -10,7 +10,7 @@ import numpy as np
 from clusterkit.io.blocks import Block, Oddity
 from clusterkit.io.naming import unique_names
 from clusterkit.io.numerals import NumberReader
-from clusterkit.io.requests import Style
+from clusterkit.options import Style
 from clusterkit.support import limits
 from clusterkit.support.arrays import Ints
 from clusterkit.support.memory import Workspace

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from clusterkit.io import arrow
 from clusterkit.io.numerals import NumberReader
-from clusterkit.io.requests import SPACES
+from clusterkit.options import SPACES
 from clusterkit.support.arrays import Floats, Ints
 
 BLOCK_CELLS = 1 << 18

@@ -11,7 +11,7 @@ from clusterkit.io import naming
 from clusterkit.io.census import Census, Example
 from clusterkit.io.guess import levels, roles
 from clusterkit.io.numerals import looks_numeric
-from clusterkit.io.requests import EXCLUDED, TRUTH, UNKNOWN, UNNAMED, WEIGHTS, ColumnRequest
+from clusterkit.options import EXCLUDED, TRUTH, UNKNOWN, UNNAMED, WEIGHTS, ColumnRequest
 from clusterkit.support.arrays import Floats
 from clusterkit.support.words import as_flag, listing
 

@@ -20,8 +20,8 @@ from clusterkit.support.arrays import Ints
 from clusterkit.support.memory import Spool, Workspace
 
 if TYPE_CHECKING:
-    from clusterkit.io.requests import ColumnRequest
     from clusterkit.io.table import Features
+    from clusterkit.options import ColumnRequest
 
 type Loader = Callable[[Any, ColumnRequest], Features | None]
 

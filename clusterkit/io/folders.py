@@ -19,9 +19,8 @@ from clusterkit.io.categories import expanded_names, identity
 from clusterkit.io.folder_files import find_files
 from clusterkit.io.naming import Finder
 from clusterkit.io.opening import frame_features
-from clusterkit.io.requests import ColumnRequest
 from clusterkit.io.table import Features, Table
-from clusterkit.options import is_auto
+from clusterkit.options import ColumnRequest, is_auto
 from clusterkit.support.arrays import Floats
 
 _NULL = "__HIVE_DEFAULT_PARTITION__"

@@ -11,9 +11,16 @@ from clusterkit.data.input import Input, as_matrix, is_from, is_sparse, local_ro
 from clusterkit.data.rows.sparse_rows import compressed
 from clusterkit.data.schema import Schema, table_columns
 from clusterkit.errors import DataWarning, OptionError, warn
-from clusterkit.io.requests import ColumnRequest, ReadKeywords, ReadOptions
-from clusterkit.option_sets import from_given
-from clusterkit.options import Selection, byte_size, refuse_on_sparse, selection
+from clusterkit.options import (
+    ColumnRequest,
+    ReadKeywords,
+    ReadOptions,
+    Selection,
+    byte_size,
+    from_given,
+    refuse_on_sparse,
+    selection,
+)
 from clusterkit.support.memory import Workspace
 from clusterkit.support.words import listing
 

@@ -22,8 +22,8 @@ from clusterkit.io.census import Scan, scan
 from clusterkit.io.choice import Choice
 from clusterkit.io.list_cells import is_number, item_type, items_of, lengths_of
 from clusterkit.io.naming import Finder, unique_names
-from clusterkit.io.requests import ColumnRequest
 from clusterkit.io.table import Features, Table
+from clusterkit.options import ColumnRequest
 from clusterkit.support import limits
 from clusterkit.support.arrays import Floats
 from clusterkit.support.memory import Spool

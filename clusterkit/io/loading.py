@@ -11,8 +11,8 @@ from clusterkit.data.schema import Schema
 from clusterkit.errors import DataError
 from clusterkit.io.byte_source import stamp
 from clusterkit.io.opening import open_table
-from clusterkit.io.requests import ColumnRequest, ReadOptions
 from clusterkit.io.table import Features, Table
+from clusterkit.options import ColumnRequest, ReadOptions
 from clusterkit.support.memory import Workspace
 
 _KNOWN = (

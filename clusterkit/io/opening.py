@@ -24,9 +24,9 @@ from clusterkit.io.formats.workbook import WorkbookTable
 from clusterkit.io.guess.foreign import foreign_format
 from clusterkit.io.guess.payload import is_json_lines
 from clusterkit.io.picture_signatures import starts_a_picture
-from clusterkit.io.requests import ColumnRequest, ReadOptions
 from clusterkit.io.table import Features, Table
 from clusterkit.io.text.delimited import DelimitedTable
+from clusterkit.options import ColumnRequest, ReadOptions
 from clusterkit.support.arrays import Floats
 from clusterkit.support.memory import Workspace
 from clusterkit.support.words import as_flag

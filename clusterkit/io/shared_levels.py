@@ -7,9 +7,8 @@ import numpy as np
 from clusterkit.data.schema import table_columns
 from clusterkit.io.categories import enforce_levels, identity, in_order
 from clusterkit.io.guess.levels import why_no_category
-from clusterkit.io.requests import ColumnRequest
 from clusterkit.io.table import Features
-from clusterkit.options import is_auto
+from clusterkit.options import ColumnRequest, is_auto
 from clusterkit.support.arrays import Floats
 
 

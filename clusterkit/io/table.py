@@ -15,8 +15,7 @@ from clusterkit.io.census import Scan, scan
 from clusterkit.io.choice import Choice
 from clusterkit.io.guess import levels, roles, summaries
 from clusterkit.io.numerals import Kind
-from clusterkit.io.requests import ColumnRequest
-from clusterkit.options import is_auto
+from clusterkit.options import ColumnRequest, is_auto
 from clusterkit.support.arrays import Floats, Ints
 from clusterkit.support.memory import Spool
 

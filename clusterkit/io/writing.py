@@ -19,9 +19,8 @@ from clusterkit.io.destination import Sink, names_a_format, refuse_headless
 from clusterkit.io.formats import arrow_files, json_writing, parquet, sheets, times
 from clusterkit.io.formats.typed import ArrowTable
 from clusterkit.io.naming import beside
-from clusterkit.io.requests import SPACES, ColumnRequest, Style
 from clusterkit.io.table import Table
-from clusterkit.options import OUTPUT_FORMATS
+from clusterkit.options import OUTPUT_FORMATS, SPACES, ColumnRequest, Style
 from clusterkit.support.arrays import Columns, Floats, Ints
 
 # The new columns for rows start:stop. An integer 0 and a NaN are written as empty cells.

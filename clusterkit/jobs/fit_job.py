@@ -1,13 +1,14 @@
 """The course of `kmeans` and `fcm`: check every destination, read, fit, report, write."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 from typing import TYPE_CHECKING
 
-from clusterkit import options
+from clusterkit import places
+from clusterkit.api.call import fit, works_of
 from clusterkit.api.refitting import columns_of, starting_model
+from clusterkit.api.results import Result
 from clusterkit.data.input import Input
 from clusterkit.errors import OptionError
 from clusterkit.evaluate.agreement import check_confusion_size
@@ -17,8 +18,7 @@ from clusterkit.io.picture_signatures import is_picture
 from clusterkit.io.start_centres import parse_start
 from clusterkit.io.writing import write_rows
 from clusterkit.jobs.job import Given, Job
-from clusterkit.methods.base_model import Model
-from clusterkit.methods.base_result import Result
+from clusterkit.method import Method
 from clusterkit.report.summary import disclosure_report, fit_report
 from clusterkit.saving.outputs import (
     PER_ROW,
@@ -31,9 +31,6 @@ from clusterkit.support.words import as_flag
 
 if TYPE_CHECKING:
     from clusterkit.jobs.plot_job import FitPlot
-
-# The library's function, with the command's own flags already given.
-type Fit = Callable[..., Result]
 
 
 class OneFile:
@@ -74,7 +71,7 @@ class OneFile:
         if is_workbook:
             names, has_rows = disclosure.told(with_rows=False), job.emit == "rows"
             job.console.report(disclosure_report(names, "The workbook's profile", has_rows))
-        elif self.destination.suffix == ".xlsx" and job.emit == result.centres_name:
+        elif self.destination.suffix == ".xlsx" and job.emit == result.method.centres:
             job.console.report(disclosure_report(list(result.model.schema.levels), "The workbook"))
         if job.is_report_only:
             job.explain_missing_rows("the labelled rows")
@@ -90,30 +87,40 @@ class OneFile:
                 write_output(result, job.emit, sink, job.header)
 
 
-def run_fit(flags: Given, method: str, fit: Fit) -> None:
+def run_fit(method: Method, flags: Given) -> None:
+    count = flags[method.count]
+    method.options.of(flags)
+    counts = method.counts_asked(count, flags)
     job = Job(flags)
-    if model := starting_model(flags["start"], method, flags):
+    if model := starting_model(flags.get("start"), method.name, flags):
         job.request = replace(job.request, **columns_of(model))
     if flags["save_model"]:
         Destination(flags["save_model"])
+    own = job.keywords(*method.options.described(), "names")
     if (job.source or not flags["scheduler"]) and is_picture(job.source):
         from clusterkit.jobs.picture_job import fit_on_picture
 
-        fit_on_picture(job, fit, model)
+        fit_on_picture(job, method, counts, own, model)
         return
     for name in ("smooth", "color_space"):
         if flags[name] is not None:
             raise OptionError(f"{as_flag(name)} is for pictures, not for tables")
     if flags["scheduler"]:
+        places.refuse(places.DASK, *works_of(method, counts, flags | {"emit": job.emit}))
         from clusterkit.jobs.on_dask import DaskFiles
 
         site: OneFile | DaskFiles = DaskFiles(job)
     else:
         site = OneFile(job)
     # The table is read by a model's columns, so the library has yet to check these against them.
-    own = "names", "show", "hide", *("columns", "exclude", "categorical") * bool(model)
+    others = "show", "hide", *("columns", "exclude", "categorical") * bool(model)
     with site.loaded() as source:
-        result = _within_limits(job, fit, source, model)(source, **job.keywords(*own))
+        if model or not counts:
+            # A file of centres may be a pipe, which cannot be read twice.
+            own["start"] = model or parse_start(flags["start"], (), source.schema.names)
+        k = model.k if model else counts[0] if counts else len(own["start"][0])
+        _check_limits(job, method, source, k)
+        result = fit(method, source, count, own | {name: flags[name] for name in others})
         site.check_unchanged()
         job.console.end_bar()
         job.console.report(fit_report(result))
@@ -131,31 +138,24 @@ def plot_job(job: Job) -> FitPlot | None:
     return FitPlot(job)
 
 
-def _sheet_shape(job: Job, source: Input, k: int) -> tuple[int, int]:
+def _sheet_shape(job: Job, method: Method, source: Input, k: int) -> tuple[int, int]:
     flags, rows = job.flags, job.header + source.rows.n
     labels = 1 + bool(flags["names"]) + bool(flags.get("silhouette"))
     if job.emit != "rows":
         return rows + len(source.held), labels if job.emit == "idx" else k
     carried = 0 if source.rows.is_sparse else len(source.schema.columns) + len(source.left_out)
-    return rows, max(carried + labels + k * ("c" in flags), 4 + k)  # the latter for the profile
+    return rows, max(
+        carried + labels + k * (method.table == "U"), 4 + k
+    )  # the latter for the profile
 
 
-def _within_limits(job: Job, fit: Fit, source: Input, model: Model | None) -> Fit:
-    """`fit`, unless its outputs are sure to be too large."""
+def _check_limits(job: Job, method: Method, source: Input, k: int) -> None:
+    """Refuse a fit whose outputs are sure to be too large."""
     flags, lines = job.flags, source.rows.n + len(source.held)
-    if model:
-        k, fit = model.k, partial(fit, start=model)
-    elif counts := options.counts_to_try(flags.get("k", flags.get("c")), "-k"):
-        k = counts[0]
-    else:
-        centres = parse_start(flags["start"], (), source.schema.names)
-        # The file of centres may be a pipe, which cannot be read twice.
-        k, fit = len(centres[0]), partial(fit, start=centres)
     check_confusion_size(k, len(source.truth_names))
     if job.emit == "json":
         check_json_size(lines, k)
     if str(flags["output"]).lower().endswith(".xlsx") and job.emit in PER_ROW:
-        check_sheet_size(*_sheet_shape(job, source, k))
+        check_sheet_size(*_sheet_shape(job, method, source, k))
     if job.archive:
         job.archive.check_size(lines, source.rows.p, k)
-    return fit

@@ -27,11 +27,10 @@ from clusterkit.io.loading import load_table
 from clusterkit.io.naming import Finder
 from clusterkit.io.opening import open_table
 from clusterkit.io.picture_signatures import is_picture
-from clusterkit.io.requests import ColumnRequest, ReadOptions
 from clusterkit.io.start_centres import is_model_file
 from clusterkit.io.table import Features, Table
 from clusterkit.io.writing import prepare_rows
-from clusterkit.option_sets import PrepareOptions, from_given
+from clusterkit.options import ColumnRequest, PrepareOptions, ReadOptions
 from clusterkit.report.console import Console
 from clusterkit.report.summary import columns_report
 from clusterkit.saving.outputs import write_table
@@ -53,10 +52,10 @@ class Job:
         self.threads = options.thread_count(flags["threads"])
         limit_threads(self.threads)
         self.workspace = Workspace(options.byte_size(flags["max_memory"]))
-        self.reading = from_given(ReadOptions, flags)
-        self.request = from_given(ColumnRequest, flags)
+        self.reading = ReadOptions.of(flags)
+        self.request = ColumnRequest.of(flags)
         if "missing" in flags:
-            preparing = from_given(PrepareOptions, flags)
+            preparing = PrepareOptions.of(flags)
             preparing.check_distance(flags.get("distance") or "euclidean")
         self.stream = as_stream(flags.get("seed", 0))
         self.header = not flags["no_output_header"]

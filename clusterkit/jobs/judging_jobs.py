@@ -3,10 +3,9 @@
 from clusterkit import options
 from clusterkit.api.comparing import compare
 from clusterkit.api.judging import evalclusters
-from clusterkit.io.requests import TRUTH
 from clusterkit.jobs.fit_job import plot_job
 from clusterkit.jobs.job import Given, Job
-from clusterkit.option_sets import FcmOptions, from_given
+from clusterkit.options import TRUTH, FcmOptions
 from clusterkit.report.summary import comparison_report
 from clusterkit.report.verdicts import evaluation_report
 from clusterkit.saving.outputs import comparison_table, evaluation_table
@@ -37,7 +36,7 @@ def run_evalclusters(flags: Given) -> None:
 
 def run_compare(flags: Given) -> None:
     counts = options.cluster_counts(flags["k"], "-k")
-    from_given(FcmOptions, flags)
+    FcmOptions.of(flags)
     job = Job(flags)
     destination, plot = job.destination(), plot_job(job)
     with job.loaded() as (table, source):

@@ -12,22 +12,22 @@ from functools import partial, reduce
 from pathlib import Path
 from typing import Any
 
+from clusterkit import places
 from clusterkit.data.input import Input, located
 from clusterkit.errors import DataError, FitError, OptionError
+from clusterkit.evaluate.result import Result
 from clusterkit.io.destination import Destination, names_a_format, suffix_of
 from clusterkit.io.folder_files import READ_ONLY_PACKINGS, SUFFIXES
 from clusterkit.io.folders import Part, find_parts
 from clusterkit.io.formats.sparse_files import SparseTable
 from clusterkit.io.loading import table_input
 from clusterkit.io.opening import open_table
-from clusterkit.io.requests import ColumnRequest, ReadOptions
 from clusterkit.io.table import Features
 from clusterkit.io.writing import write_columns, write_rows
 from clusterkit.jobs.job import Job
 from clusterkit.jobs.scoring import Tally, score
 from clusterkit.methods.base_model import Model
-from clusterkit.methods.base_result import Result
-from clusterkit.options import refuse_on_dask
+from clusterkit.options import ColumnRequest, ReadOptions
 from clusterkit.saving.archive import make_folder
 from clusterkit.saving.outputs import PER_ROW, row_results, write_output
 from clusterkit.support.arrays import Ints
@@ -63,7 +63,7 @@ class Files:
             if Path(job.flags["output"]).resolve().is_relative_to(Path(job.source).resolve()):
                 raise OptionError("-o lies inside the input folder, so a later run would read it")
         if job.flags["hide"] and any(suffix_of(path) == ".xlsx" for path in self.outputs):
-            refuse_on_dask("--hide in a workbook")
+            places.refuse_as(places.DASK, "--hide in a workbook")
         # After a worker is lost its files are read again, so they must stay as they were.
         job.protect([part.path for part in self.inputs], self.outputs)
 
@@ -148,7 +148,8 @@ def _load(reading: ReadOptions, part: Part, request: ColumnRequest) -> Features 
     with open_table(part.path, reading) as table:
         if not table.first_block():
             return None
-        refuse_on_dask("a sparse matrix" if isinstance(table, SparseTable) else None)
+        if isinstance(table, SparseTable):
+            places.refuse_as(places.DASK, "a sparse matrix")
         features = part.keys.load(table, request)
         return replace(features, warnings=part.named(features.warnings))
 
@@ -199,10 +200,6 @@ class DaskFiles:
     """As `fit_job.OneFile`, for rows that lie on the workers."""
 
     def __init__(self, job: Job) -> None:
-        for name in ("save", "plot", "report", "truth"):
-            refuse_on_dask(job.flags[name] and f"--{name}")
-        refuse_on_dask("--emit json" if job.emit == "json" else None)
-        refuse_on_dask("--missing median" if job.flags["missing"] == "median" else None)
         self.job, self.files = job, Files(job)
         self.destination = None if job.emit in PER_ROW else job.destination()
 

@@ -3,15 +3,15 @@
 import math
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Sequence
 
-from clusterkit import options
-from clusterkit.api.segmenting import fit_picture, label_picture, refuse_for_pictures, settled
+from clusterkit import places
+from clusterkit.api.results import Model
+from clusterkit.api.segmenting import fit_picture, label_picture, settled
 from clusterkit.errors import OptionError
 from clusterkit.io.formats.sheets import check_sheet_size
-from clusterkit.jobs.job import Job
-from clusterkit.methods.base_model import Model
-from clusterkit.methods.base_result import Result
+from clusterkit.jobs.job import Given, Job
+from clusterkit.method import Method
 from clusterkit.pictures.painting import Canvas
 from clusterkit.pictures.picture_files import SUFFIXES, PictureFile, read_picture, suffix_for
 from clusterkit.pictures.segmentation import cluster_colours
@@ -22,15 +22,16 @@ from clusterkit.saving.outputs import write_output, write_table
 from clusterkit.support.arrays import Ints
 from clusterkit.support.words import as_flag
 
-_FOR_TABLES = "truth save report plot_kind plot_columns scheduler"
 _FOR_WRITTEN_TABLES = "output_format", "no_output_header"
-_SMALL_TABLES = "C", "sumd", "center", "obj_fcn"
 
 
 class PictureJob:
-    def __init__(self, job: Job, tables: tuple[str, ...], model: Model | None) -> None:
-        """`tables` are the values of --emit that can be written as tables, `idx` aside."""
-        refuse_for_pictures(job.flags, _FOR_TABLES)
+    def __init__(self, job: Job, tables: Sequence[str], model: Model | None, most: int) -> None:
+        """`tables` are the values of --emit that can be written as tables, `idx` aside.
+
+        `most` is the number of clusters, as far as is known before the fit.
+        """
+        places.refuse(places.PICTURE, *places.asked(job.flags))
         self.job, output = job, job.flags["output"]
         is_picture = os.path.splitext(output or "")[1].lower() in SUFFIXES
         self._check_emit(tables, is_picture)
@@ -39,7 +40,7 @@ class PictureJob:
             if job.flags[name]:
                 raise OptionError(f"{as_flag(name)} is for writing a table; leave it out")
         self.picture = settled(read_picture(job.source, job.threads), job.reading.na, model)
-        self.canvas = Canvas(self.picture, job.emit == "idx", _most_clusters(job, model))
+        self.canvas = Canvas(self.picture, job.emit == "idx", most)
         self.file = PictureFile(output, self.canvas) if is_picture else None
         if output and not (self.file or self.table):
             raise OptionError(f"to get a picture, give -o a {suffix_for(self.canvas)} file")
@@ -47,7 +48,7 @@ class PictureJob:
             check_sheet_size(job.header + math.prod(self.picture.shape), 1)
         job.console.report(picture_report(self.picture))
 
-    def _check_emit(self, tables: tuple[str, ...], is_picture: bool) -> None:
+    def _check_emit(self, tables: Sequence[str], is_picture: bool) -> None:
         job, output = self.job, self.job.flags["output"]
         if job.emit not in ("rows", "idx", *tables):
             problem = f"--emit {job.emit} cannot be written from a picture"
@@ -82,21 +83,19 @@ class PictureJob:
         self.job.console.report(iter(["", text]))
 
 
-def _most_clusters(job: Job, model: Model | None) -> int:
-    """As far as is known before the fit."""
-    if model:
-        return model.k
-    return max(options.counts_to_try(job.flags.get("k", job.flags.get("c")), "-k"), default=1)
-
-
-def fit_on_picture(job: Job, fit: Callable[..., Result], model: Model | None) -> None:
-    flags = job.flags
+def fit_on_picture(
+    job: Job, method: Method, counts: list[int], keywords: Given, model: Model | None
+) -> None:
+    flags, tables = (
+        job.flags,
+        [name for name in method.outputs if name not in ("IDX", method.table)],
+    )
     plot = flags["plot"] and PlotFile(flags["plot"])
     with job.console.active():
-        run = PictureJob(job, _SMALL_TABLES, model)
+        run = PictureJob(job, tables, model, model.k if model else max(counts, default=1))
         job.say_seed()
-        keywords = job.keywords("names", "threads", "max_memory")
-        labels, result = fit_picture(run.picture, fit, model, flags["smooth"], keywords)
+        count, keywords = flags[method.count], keywords | job.keywords("threads", "max_memory")
+        labels, result = fit_picture(run.picture, method, count, model, flags["smooth"], keywords)
         job.console.end_bar()
         job.console.report(votes_report(result))
         segments = run.segments(labels, result.model)
@@ -113,6 +112,6 @@ def fit_on_picture(job: Job, fit: Callable[..., Result], model: Model | None) ->
 
 def predict_on_picture(job: Job, model: Model) -> None:
     with job.console.active():
-        run = PictureJob(job, (), model)
+        run = PictureJob(job, (), model, model.k)
         labels = label_picture(run.picture, model, job.threads, job.workspace)
         run.write(run.segments(labels, model))

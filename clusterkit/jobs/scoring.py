@@ -10,11 +10,11 @@ from clusterkit.data.schema import Schema
 from clusterkit.events import Listener, ignore
 from clusterkit.io.destination import Sink
 from clusterkit.io.folders import Keys
-from clusterkit.io.requests import ColumnRequest
 from clusterkit.io.table import Table
 from clusterkit.io.writing import stream_rows
 from clusterkit.methods.base_model import Model
 from clusterkit.methods.drift import Drift
+from clusterkit.options import ColumnRequest
 from clusterkit.support.arrays import Columns, Floats, Ints
 from clusterkit.support.memory import Workspace
 

@@ -23,10 +23,9 @@ from clusterkit.data.statistics import Extent
 from clusterkit.errors import DataError, DataWarning, OptionError, warn
 from clusterkit.events import Listener, ignore
 from clusterkit.io.intake import as_input
-from clusterkit.io.requests import ReadKeywords
 from clusterkit.methods.baseline import Baseline, sampled_distances
 from clusterkit.methods.drift import Drift, Remoteness, refuse_empty_columns
-from clusterkit.options import refuse_on_sparse
+from clusterkit.options import ReadKeywords, refuse_on_sparse
 from clusterkit.support import limits
 from clusterkit.support.arrays import Columns, Floats, Ints
 from clusterkit.support.saved import Saved

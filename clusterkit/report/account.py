@@ -9,8 +9,8 @@ import numpy as np
 from clusterkit.data.list_columns import lists_once
 from clusterkit.data.preparation_steps import FillGaps, KeepGaps, Standardize, StandardizeRows
 from clusterkit.evaluate.disclosure import Disclosure
+from clusterkit.evaluate.result import Result
 from clusterkit.io.guess.personal import is_contact
-from clusterkit.methods.base_result import Result
 from clusterkit.support.words import count, listing
 
 _MOST_NAMES, _MOST_NUMBERS = 40, 200
@@ -95,7 +95,7 @@ def python_call(disclosure: Disclosure) -> str:
     arguments += [] if origin.count is None else [_written("k", origin.count)]
     arguments += [f"{name}={_written(name, value)}" for name, value in given.items()]
     arguments += [f"seed={origin.seed if origin.position is None else 'stream'}"]
-    return f"clusterkit.{origin.fit.__name__}({', '.join(arguments)})"
+    return f"clusterkit.{disclosure.result.method.name}({', '.join(arguments)})"
 
 
 def _written(name: str, value: Any) -> str:

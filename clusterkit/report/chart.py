@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from clusterkit.methods.base_result import Result
+from clusterkit.evaluate.result import Result
 from clusterkit.report.figures import shaded
 from clusterkit.report.view import Axis, View
 from clusterkit.support.arrays import Floats

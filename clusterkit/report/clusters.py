@@ -9,9 +9,9 @@ import numpy as np
 from clusterkit.data.list_columns import lists_once
 from clusterkit.data.preparation_steps import Standardize, StandardizeRows
 from clusterkit.evaluate.profile import Profile, explained, outline_of
+from clusterkit.evaluate.result import Result
 from clusterkit.evaluate.typical import quotes_of
-from clusterkit.io.requests import EXCLUDED
-from clusterkit.methods.base_result import Result
+from clusterkit.options import EXCLUDED
 from clusterkit.report.content import LINE_WIDTH, MOST_CLUSTERS, Content, Grid, clipped, text_width
 from clusterkit.report.wording import cluster_words, distinct_lines, numbers, percent, telling_lines
 from clusterkit.support.arrays import Floats
@@ -65,7 +65,7 @@ def clusters_report(result: Result) -> Content:
         unlabelled = result.shape[0] - int(profile.sizes.sum())
         yield f"{count(unlabelled, 'row')} unlabelled (--min-membership {least:g})."
     if profile.columns and not shows_centres:
-        yield from _telling_columns(profile, shown, result.centres_name)
+        yield from _telling_columns(profile, shown, result.method.centres)
     room = LINE_WIDTH - 2 - max(map(text_width, titles))
     if profile.columns and k > 1:
         yield _in_words(titles, ["what sets it apart", *cluster_words(profile, width=room)], room)

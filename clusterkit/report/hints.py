@@ -12,8 +12,8 @@ from clusterkit.data.input import Input
 from clusterkit.data.preparation_steps import FillGaps, Standardize, StandardizeRows
 from clusterkit.data.schema import place_of
 from clusterkit.data.tails import fence, has_long_tail
+from clusterkit.evaluate.result import Result
 from clusterkit.io.guess.roles import is_answer_name, is_class_name
-from clusterkit.methods.base_result import Result
 from clusterkit.options import GAP_DISTANCES
 from clusterkit.support.arrays import Flags, Floats, Ints
 from clusterkit.support.words import count, listing, printable

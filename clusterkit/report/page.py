@@ -9,15 +9,15 @@ from pathlib import PurePath
 
 import numpy as np
 
+from clusterkit import places
 from clusterkit.data.list_columns import lists_once
-from clusterkit.data.rows.local import local
 from clusterkit.data.schema import level_name
 from clusterkit.errors import OptionError
 from clusterkit.evaluate.disclosure import Disclosure
 from clusterkit.evaluate.profile import Profile, explained
+from clusterkit.evaluate.result import Result
 from clusterkit.io.destination import Destination
 from clusterkit.io.guard import refuse_overwrites
-from clusterkit.methods.base_result import Result
 from clusterkit.report import verdicts
 from clusterkit.report.account import account_of, command_line, python_call, rows_left_out
 from clusterkit.report.chart import chart_of, css_colour, plain_number
@@ -27,9 +27,9 @@ from clusterkit.report.figures import colour
 from clusterkit.report.markup import filled
 from clusterkit.report.showing import result_content
 from clusterkit.report.wording import cluster_words, numbers, percent, telling_lines
-from clusterkit.spelling import with_keywords
 from clusterkit.support.arrays import Floats, Ints
 from clusterkit.support.words import count, listing
+from clusterkit.vocabulary import with_keywords
 
 _MOST_CLUSTERS, _BAND = 60, 10  # a band is as many as fit across a sheet of paper
 _FIRST_LINES, _FIRST_OTHERS, _MOST_LINES = 30, 6, 500
@@ -75,7 +75,7 @@ class PageFile:
     ) -> None:
         """A command gives the words that were `typed`, and its warnings. A result has its own."""
         result = disclosure.result
-        local(result.rows, "--report")
+        places.refuse(result.place, "--report")
         refuse_overwrites(
             [("the input", result.source.name)], [("the page", self._destination.path)]
         )

@@ -7,16 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from clusterkit import options
+from clusterkit import options, places
 from clusterkit.data.input import Input
-from clusterkit.data.rows.local import local
 from clusterkit.data.rows.spans import Rows
 from clusterkit.errors import OptionError
 from clusterkit.evaluate.disclosure import Disclosure
+from clusterkit.evaluate.result import Result, place_of
 from clusterkit.evaluate.silhouettes import of_labels
 from clusterkit.io.naming import Finder
-from clusterkit.methods.base_result import Result
-from clusterkit.options import Selection, refuse_on_sparse
+from clusterkit.options import Selection
 from clusterkit.report.figures import Panel, Plot, colour
 from clusterkit.report.profile_plot import profiles
 from clusterkit.report.scatter import (
@@ -60,8 +59,7 @@ def plotted_columns(
 
 
 def check_rows(rows: Rows, kind: str) -> None:
-    if local(rows, "a plot").is_sparse and kind in ("silhouette", "path"):
-        refuse_on_sparse(f"--plot-kind {kind}", "choose clusters or profiles")
+    places.refuse(place_of(rows), "--plot", f"--plot-kind {kind}")
 
 
 def result_plot(disclosure: Disclosure, kind: str, columns: Selection | None) -> Plot:

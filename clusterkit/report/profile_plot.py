@@ -9,7 +9,7 @@ import numpy as np
 
 from clusterkit.data.preparation_steps import Standardize, StandardizeRows
 from clusterkit.data.rows.local import local
-from clusterkit.methods.base_result import Result
+from clusterkit.evaluate.result import Result
 from clusterkit.report.figures import Panel, Plot, colour, marker, shaded
 from clusterkit.report.scatter import add_legend, add_shade_key, legend_labels, legend_width
 from clusterkit.report.view import shortened, spread, telling_columns, working_cells
@@ -38,7 +38,7 @@ class _Lines:
     def __init__(self, result: Result, columns: Sequence[int]) -> None:
         model, preparation = result.model, result.model.preparation
         self.result, self.titles = result, legend_labels(result)
-        rows = local(result.rows, "a plot")
+        rows = local(result.rows)
         usual = telling_columns(result, _MOST_TICKS) if rows.is_sparse else range(rows.p)
         shown, scale = list(columns or usual), preparation.scale
         if scale.origin is not None:

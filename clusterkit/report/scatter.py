@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from clusterkit.methods.base_result import Result
+from clusterkit.evaluate.result import Result
 from clusterkit.report.figures import PALEST, colour, marker, shaded
 from clusterkit.report.view import View, shortened
 from clusterkit.support.arrays import Floats, Ints

@@ -1,10 +1,11 @@
 """What results, evaluations and comparisons show in a notebook: the command's own report."""
 
+from collections.abc import Sequence
 from itertools import chain
 from typing import TYPE_CHECKING
 
 from clusterkit.errors import DataError
-from clusterkit.methods.base_result import Result
+from clusterkit.evaluate.result import Result
 from clusterkit.report.content import Content, worded
 from clusterkit.report.markup import notebook_view
 from clusterkit.report.summary import (
@@ -13,11 +14,11 @@ from clusterkit.report.summary import (
     fit_report,
 )
 from clusterkit.report.verdicts import evaluation_report
-from clusterkit.spelling import with_keywords
+from clusterkit.vocabulary import with_keywords
 
 if TYPE_CHECKING:
     from clusterkit.evaluate.choosing_k import Evaluation
-    from clusterkit.evaluate.comparison import Comparison
+    from clusterkit.evaluate.comparison import Contest
 
 
 def result_content(result: Result) -> Content:
@@ -43,5 +44,5 @@ def evaluation_html(evaluation: Evaluation) -> str:
     return _view(evaluation_report(evaluation))
 
 
-def comparison_html(contests: Comparison) -> str:
-    return _view(comparison_report(contests, contests.truth, contests.classes))
+def comparison_html(contests: Sequence[Contest], truth: str, classes: Sequence[str]) -> str:
+    return _view(comparison_report(contests, truth, classes))

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from clusterkit.methods.base_result import Result
+from clusterkit.evaluate.result import Result
 from clusterkit.report.content import MOST_CLUSTERS, Content, Grid
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ from clusterkit.data.preparation_steps import Log
 from clusterkit.data.rows.local import local
 from clusterkit.data.rows.spans import Rows, with_gaps
 from clusterkit.data.schema import place_of
-from clusterkit.methods.base_result import Result
+from clusterkit.evaluate.result import Result
 from clusterkit.support.arrays import Floats, Ints, cuts
 from clusterkit.support.memory import Workspace
 from clusterkit.support.words import printable
@@ -111,7 +111,7 @@ class View:
     """
 
     def __init__(self, result: Result, columns: Sequence[int] = (), most: int = _CELLS) -> None:
-        self.model, self._rows = result.model, local(result.rows, "a plot")
+        self.model, self._rows = result.model, local(result.rows)
         self._every_label, names, p = result.labels, result.columns, self._rows.p
         self.columns = list(columns) or (list(range(p)) if p <= 2 else [])
         places = [place_of(names[j]) for j in self.columns]

@@ -7,15 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from clusterkit.data.rows.local import local
+from clusterkit import places
 from clusterkit.errors import OptionError, OutputError
+from clusterkit.evaluate.result import Result
 from clusterkit.io.destination import Destination, check_mat_size, names_a_format, save_mat
-from clusterkit.methods.base_result import Result
-from clusterkit.methods.fcm.result import FcmResult
-from clusterkit.methods.kmeans.result import KMeansResult
+from clusterkit.method import METHODS
 from clusterkit.saving.outputs import check_json_size, output_fields, write_json, write_output
-
-_METHODS = (KMeansResult, FcmResult)
 
 
 class Archive:
@@ -35,7 +32,7 @@ class Archive:
             )
         else:
             Destination(path.rstrip("/" + os.sep))
-        self.files += [self._file(name) for method in _METHODS for name in method.outputs]
+        self.files += [self._file(name) for method in METHODS.values() for name in method.outputs]
 
     def check_size(self, n: int, p: int, k: int) -> None:
         """For `k` clusters of `n` rows and `p` columns."""
@@ -45,7 +42,8 @@ class Archive:
             check_mat_size(f"an output of {max(n, p):,} by {k:,} numbers", 8 * max(n, p) * k)
 
     def write(self, result: Result) -> None:
-        rows = local(result.rows, "--save")
+        places.refuse(result.place, "--save")
+        rows = result.rows
         self.check_size(rows.n + len(result.held), rows.p, result.model.k)
         if self.suffix == ".json":
             with Destination(self.path).open() as sink:
@@ -61,7 +59,7 @@ class Archive:
 
     def _write_folder(self, result: Result) -> None:
         make_folder(self.path)
-        names = dict.fromkeys(("IDX", *result.outputs))
+        names = dict.fromkeys(("IDX", *result.method.outputs))
         stale = [self._file(name) for name in self._earlier_outputs() if name not in names]
         # No file replaces an earlier one until all of them are written.
         with ExitStack() as files:
@@ -81,7 +79,7 @@ class Archive:
             if labels.read(8) in (b"cluster\n", b"cluster,"):
                 return [
                     name
-                    for method in _METHODS
+                    for method in METHODS.values()
                     if all(os.path.isfile(self._file(name)) for name in method.outputs)
                     for name in method.outputs
                 ]

@@ -10,9 +10,8 @@ import numpy as np
 from clusterkit import options
 from clusterkit.data.schema import Schema, table_columns
 from clusterkit.errors import DataError
+from clusterkit.method import METHODS
 from clusterkit.methods.base_model import Model
-from clusterkit.methods.fcm.model import FcmModel
-from clusterkit.methods.kmeans.model import KMeansModel
 from clusterkit.support import limits
 from clusterkit.support.saved import Saved
 
@@ -20,7 +19,6 @@ FORMAT = "clusterkit-model"
 VERSIONS = 1, 2, 3
 # The version that brought each key, which an earlier reader would pass over and so assign wrongly.
 KEY_VERSIONS = {"levels": 2, "log": 2, "partial": 2, "lab_white": 2, "smooth": 2, "log_scale": 3}
-_MODELS: dict[str, type[Model]] = {kind.method: kind for kind in (KMeansModel, FcmModel)}
 
 
 def plain(value: Any) -> Any:
@@ -71,8 +69,7 @@ def write_model(model: Model, path: str | os.PathLike[str]) -> None:
         sink.write(("{\n" + ",\n".join(lines) + "\n}\n").encode(errors="backslashreplace"))
 
 
-def load_model(path: str | os.PathLike[str]) -> Model:
-    """Read a model written by `--save-model` or `result.model.save`."""
+def read_model(path: str | os.PathLike[str]) -> Model:
     name = os.fspath(path)
     try:
         fields = json.loads(Path(name).read_bytes())
@@ -99,7 +96,8 @@ def load_model(path: str | os.PathLike[str]) -> Model:
 
 
 def _from_fields(saved: Saved) -> Model:
-    kind = _MODELS[options.choice(saved["method"], tuple(_MODELS), '"method"')]
+    method = METHODS[options.choice(saved["method"], tuple(METHODS), '"method"')]
+    kind: type[Model] = method.result_kind.model_kind
     names = [str(name) for name in saved.listed("columns")]
     units = None if saved["units"] is None else [str(unit) for unit in saved.listed("units")]
     if units and len(units) != len(names):

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clusterkit.data.rows.local import local
+from clusterkit.evaluate.result import Result
 from clusterkit.io.destination import Sink
 from clusterkit.io.writing import Results, json_items, with_blanks, write_columns
 from clusterkit.methods.base_model import Model
-from clusterkit.methods.base_result import Result
 from clusterkit.saving.model_file import plain
 from clusterkit.support import limits
 from clusterkit.support.arrays import Columns, Floats, Ints, chunks
@@ -45,7 +45,7 @@ def row_results(
 
 
 def results_of(result: Result, emit: str) -> Results:
-    read = local(result.rows, "saving").whole().compact
+    read = local(result.rows).whole().compact
     return row_results(emit, result.model, read, lambda: result.IDX, result.silhouettes)
 
 
@@ -68,7 +68,7 @@ def write_output(result: Result, what: str, sink: Sink, header: bool = True) -> 
         from clusterkit.evaluate.disclosure import Disclosure
 
         write_table(Disclosure(result).profile.table(), sink, header)
-    elif what == result.centres_name:
+    elif what == result.method.centres:
         write_table(dict(zip(result.columns, result.model.centres.T, strict=True)), sink, header)
     else:
         write_table({what: getattr(result, what)}, sink, header)
@@ -76,11 +76,11 @@ def write_output(result: Result, what: str, sink: Sink, header: bool = True) -> 
 
 def output_fields(result: Result) -> dict[str, Any]:
     """Every output, with NaN for a row left out."""
-    fields = {name: getattr(result, name) for name in result.outputs}
+    fields = {name: getattr(result, name) for name in result.method.outputs}
     fields["IDX"] = result.IDX
     fields |= {
         name: getattr(result, name)
-        for name in (*result.extras, "iterations", "converged", "columns", "seed")
+        for name in (*result.method.extras, "iterations", "converged", "columns", "seed")
     }
     fields["silhouette"], fields["stability"] = result.silhouettes, result.known_stability
     fields["names"] = result.model.names

@@ -8,7 +8,7 @@ from conftest import DATA
 from mypy import api as mypy
 
 import clusterkit as ck
-from clusterkit.api.keywords import FcmKeywords, FitKeywords, KMeansKeywords
+from clusterkit.api.call import FcmKeywords, FitKeywords, KMeansKeywords
 
 SNIPPET = """
 from typing import Any, assert_type

@@ -15,7 +15,7 @@ from clusterkit import native
 from clusterkit.io import arrow
 from clusterkit.io.formats import typed
 from clusterkit.io.opening import open_table
-from clusterkit.io.requests import ReadOptions
+from clusterkit.options import ReadOptions
 
 MODELS = Path(__file__).parent.parent / "models"
 pytestmark = pytest.mark.filterwarnings("ignore::clusterkit.ConvergenceWarning")
@@ -126,7 +126,7 @@ def test_columns_may_be_named_by_an_index_or_one_position():
     frame = customers()[["plan", "spend"]]
     model = ck.kmeans(frame, 2, categorical=frame.columns[:1], log=2).model
     assert (list(model.schema.levels), model.logged) == (["plan"], ["spend"])
-    with pytest.raises(ck.OptionError, match='columns or "auto"'):
+    with pytest.raises(ck.OptionError, match="log takes columns, not True"):
         ck.kmeans(frame, 2, log=True)
 
 

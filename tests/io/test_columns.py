@@ -11,7 +11,7 @@ from scipy.io import savemat
 from clusterkit.errors import DataError, OptionError
 from clusterkit.io import arrow
 from clusterkit.io.opening import frame_features, open_table
-from clusterkit.io.requests import ColumnRequest, ReadOptions
+from clusterkit.options import ColumnRequest, ReadOptions
 from clusterkit.support.memory import Workspace
 
 CUSTOMERS = pd.DataFrame(

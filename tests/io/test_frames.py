@@ -17,7 +17,7 @@ import clusterkit as ck
 from clusterkit.errors import DataError, OptionError
 from clusterkit.io import arrow
 from clusterkit.io.opening import frame_features, frame_matrix, open_table
-from clusterkit.io.requests import ColumnRequest, ReadOptions
+from clusterkit.options import ColumnRequest, ReadOptions
 
 DATA = {
     "id": [900, 1, 901, 2],

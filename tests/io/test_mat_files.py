@@ -11,7 +11,7 @@ from scipy import sparse
 from clusterkit.data.input import as_matrix
 from clusterkit.errors import DataError, OptionError
 from clusterkit.io.opening import open_table
-from clusterkit.io.requests import ReadOptions
+from clusterkit.options import ReadOptions
 from clusterkit.support.memory import Workspace
 
 WRITTEN_BY_MATLAB = Path(scipy.io.__file__).parent / "matlab/tests/data"

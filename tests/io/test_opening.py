@@ -17,7 +17,7 @@ from scipy.io import mmwrite, savemat
 import clusterkit as ck
 from clusterkit.errors import DataError, OptionError
 from clusterkit.io.opening import open_table, read_matrix
-from clusterkit.io.requests import ReadOptions
+from clusterkit.options import ReadOptions
 
 VALUES = [[1.5, 2], [3, -4.25], [5, 6]]
 FRAME = pd.DataFrame(VALUES, columns=["a", "b"])

@@ -13,7 +13,7 @@ from clusterkit import native
 from clusterkit.errors import DataError, LimitError, OptionError
 from clusterkit.io import byte_source
 from clusterkit.io.opening import open_table, read_matrix
-from clusterkit.io.requests import ColumnRequest, ReadOptions
+from clusterkit.options import ColumnRequest, ReadOptions
 from clusterkit.support import limits
 from clusterkit.support.memory import Workspace
 

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 import clusterkit as ck
 from clusterkit.errors import DataError
 from clusterkit.io.opening import open_table
-from clusterkit.io.requests import ColumnRequest
+from clusterkit.options import ColumnRequest
 
 
 @pytest.fixture

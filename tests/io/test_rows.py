@@ -13,7 +13,7 @@ from clusterkit.io import byte_source
 from clusterkit.io.naming import is_result
 from clusterkit.io.numerals import MISSING_MARKS, looks_numeric
 from clusterkit.io.opening import open_table
-from clusterkit.io.requests import ColumnRequest, ReadOptions
+from clusterkit.options import ColumnRequest, ReadOptions
 
 NAN = np.nan
 HEAD, BODY = "name,a,b\n", "N,1,2\nS,2,1\nE,8,9\nW,9,8\n"

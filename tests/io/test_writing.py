@@ -18,8 +18,8 @@ from clusterkit.errors import DataError, OptionError, OutputError
 from clusterkit.io import byte_source
 from clusterkit.io.destination import Destination, Sink, save_mat
 from clusterkit.io.opening import open_table
-from clusterkit.io.requests import ColumnRequest
 from clusterkit.io.writing import stream_rows, write_columns, write_rows
+from clusterkit.options import ColumnRequest
 
 
 def sliced(**columns):

@@ -11,7 +11,7 @@ from clusterkit.data.random_stream import as_stream
 from clusterkit.events import ignore
 from clusterkit.io.intake import as_input
 from clusterkit.methods.fcm import coreset
-from clusterkit.option_sets import PrepareOptions
+from clusterkit.options import PrepareOptions
 
 
 def test_the_sample_keeps_a_tiny_group_and_the_mean():

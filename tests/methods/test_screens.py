@@ -21,7 +21,7 @@ from clusterkit.methods.kmeans.fast import byte_screen, screens, tree_screen
 from clusterkit.methods.kmeans.fast.screens import ByteScreen, TileScreen, TreeScreen
 from clusterkit.methods.kmeans.partition import Partition
 from clusterkit.native import signatures
-from clusterkit.option_sets import PrepareOptions
+from clusterkit.options import PrepareOptions
 
 pytestmark = pytest.mark.filterwarnings("ignore::clusterkit.ClusterkitWarning")
 RANDOM = np.random.default_rng

@@ -10,7 +10,7 @@ import tifffile
 from PIL import Image
 
 import clusterkit as ck
-from clusterkit.api.keywords import FcmKeywords, KMeansKeywords
+from clusterkit.api.call import FcmKeywords, KMeansKeywords
 from clusterkit.cli.main import commands
 from clusterkit.pictures.picture import Picture
 from clusterkit.support.memory import Workspace

@@ -39,6 +39,7 @@ def clinic():
 
 
 def leaks(text):
+    text = re.sub(r"base64,[^\"]*", "", text)  # pixels spell anything, by chance
     return re.findall(r"QZ\w*|555 010|77,?000,?\d{3}|4,?477,?00|987,?654", text)
 
 

@@ -8,7 +8,7 @@ from conftest import DATA
 
 import clusterkit as ck
 from benchmarks.sentences import SENTENCES, times_said
-from clusterkit.spelling import with_keywords
+from clusterkit.vocabulary import with_keywords
 
 SEEDS = range(4)
 
@@ -44,7 +44,7 @@ def test_flags_become_keywords(shell, python):
 
 
 def test_the_librarys_messages_name_only_its_own_keywords():
-    from clusterkit.api.keywords import FcmKeywords, KMeansKeywords
+    from clusterkit.api.call import FcmKeywords, KMeansKeywords
 
     known = {*KMeansKeywords.__annotations__, *FcmKeywords.__annotations__}
     known |= {"criterion", "method", "truth", "kind", "smooth"}

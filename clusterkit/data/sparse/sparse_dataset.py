@@ -15,8 +15,7 @@ from clusterkit.data.rows.sparse_rows import SparseRows, across, spread, with_va
 from clusterkit.data.sparse.marks import sparse_table
 from clusterkit.data.statistics import Extent, extent
 from clusterkit.errors import DataError, RowError
-from clusterkit.option_sets import PrepareOptions
-from clusterkit.options import refuse_on_sparse
+from clusterkit.options import PrepareOptions, refuse_on_sparse
 from clusterkit.support.arrays import Flags, Floats, Ints, Sparse
 from clusterkit.support.words import as_flag
 

@@ -13,8 +13,8 @@ from clusterkit.io import arrow
 from clusterkit.io.byte_source import ByteSource, as_utf8
 from clusterkit.io.formats.typed import ArrowTable, damaged
 from clusterkit.io.guess.payload import find_encoding
-from clusterkit.io.requests import ReadOptions
 from clusterkit.io.table import Table
+from clusterkit.options import ReadOptions
 from clusterkit.support.memory import Workspace
 
 _OPENING = re.compile(rb"(?:\xef\xbb\xbf)?(?:\s|%[^\r\n]*+)*+(@relation\s)?", re.IGNORECASE)

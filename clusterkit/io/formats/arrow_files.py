@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from clusterkit.errors import OutputError
 from clusterkit.io.formats.frames import register_periods, stored_table
 from clusterkit.io.formats.typed import damaged
-from clusterkit.io.requests import ReadOptions
 from clusterkit.io.table import Table
+from clusterkit.options import ReadOptions
 from clusterkit.support.memory import Workspace
 
 _FILE = b"ARROW1\0\0"

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from clusterkit.io import arrow
 from clusterkit.io.formats.typed import ArrowTable, damaged
 from clusterkit.io.formats.vectors import ReadColumns, VectorTable
-from clusterkit.io.requests import ReadOptions
 from clusterkit.io.table import Table
+from clusterkit.options import ReadOptions
 from clusterkit.support.memory import Workspace
 
 if TYPE_CHECKING:

@@ -20,9 +20,9 @@ from clusterkit.io.formats.typed import ArrowBlock, as_text
 from clusterkit.io.formats.vectors import VectorTable
 from clusterkit.io.guess.payload import find_encoding
 from clusterkit.io.naming import Finder, beside, is_result, unique_names
-from clusterkit.io.requests import ColumnRequest, ReadOptions
 from clusterkit.io.table import Features
 from clusterkit.io.text.splitting import enforce_line
+from clusterkit.options import ColumnRequest, ReadOptions
 from clusterkit.support import limits
 from clusterkit.support.arrays import Floats
 from clusterkit.support.memory import Workspace

@@ -12,9 +12,8 @@ from clusterkit.errors import DataError, OptionError
 from clusterkit.io import naming
 from clusterkit.io.blocks import Block
 from clusterkit.io.formats.typed import MatrixBlock, MatrixTable, damaged
-from clusterkit.io.requests import ColumnRequest, ReadOptions
 from clusterkit.io.table import Features, Table
-from clusterkit.options import refuse_on_sparse
+from clusterkit.options import ColumnRequest, ReadOptions, refuse_on_sparse
 from clusterkit.support.arrays import Floats
 from clusterkit.support.memory import Workspace
 from clusterkit.support.words import listing

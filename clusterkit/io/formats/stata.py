@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from clusterkit.io.formats.frames import frame_table
 from clusterkit.io.formats.typed import damaged
-from clusterkit.io.requests import ReadOptions
 from clusterkit.io.table import Table
+from clusterkit.options import ReadOptions
 from clusterkit.support.memory import Workspace
 
 # Before Stata 13, a file opens with the number of its format, its byte order and a 1.

@@ -17,8 +17,8 @@ from clusterkit.io.choice import NESTED
 from clusterkit.io.formats import times
 from clusterkit.io.guess.decimal_mark import SAMPLE_CELLS, find_decimal_mark
 from clusterkit.io.numerals import NumberReader
-from clusterkit.io.requests import ReadOptions
 from clusterkit.io.table import Table
+from clusterkit.options import ReadOptions
 from clusterkit.support.arrays import Floats, cuts
 from clusterkit.support.memory import Workspace
 

@@ -9,8 +9,8 @@ from clusterkit.io import arrow, list_table
 from clusterkit.io.blocks import Block
 from clusterkit.io.formats.typed import ArrowBlock, ArrowTable
 from clusterkit.io.list_table import PEEKED_ROWS, ListTable
-from clusterkit.io.requests import ColumnRequest, ReadOptions
 from clusterkit.io.table import Features
+from clusterkit.options import ColumnRequest, ReadOptions
 from clusterkit.support.arrays import Floats
 from clusterkit.support.memory import Workspace
 

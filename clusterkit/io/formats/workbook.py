@@ -16,8 +16,8 @@ from clusterkit.io.byte_source import ByteSource
 from clusterkit.io.formats.typed import damaged
 from clusterkit.io.guess.foreign import foreign_container
 from clusterkit.io.guess.payload import fullest_sheet
-from clusterkit.io.requests import ReadOptions
 from clusterkit.io.text.delimited import DelimitedTable
+from clusterkit.options import ReadOptions
 from clusterkit.support import limits
 from clusterkit.support.memory import Workspace
 from clusterkit.support.words import listing

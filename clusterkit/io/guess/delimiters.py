@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from clusterkit.io.guess.list_text import listed_numbers
 from clusterkit.io.numerals import looks_numeric
-from clusterkit.io.requests import SPACES
+from clusterkit.options import SPACES
 
 _DELIMITERS = "\t;|,"  # in order of preference: a comma may be a decimal mark
 _COMMENT_OR_FOOTNOTE = re.compile(rb'"?([#%]|\d\d?"?[,;\t]"?[A-Z][a-z]* [a-z])')

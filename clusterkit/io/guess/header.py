@@ -10,7 +10,7 @@ from clusterkit.io.guess.layout import Layout
 from clusterkit.io.guess.numeric_header import Verdict
 from clusterkit.io.naming import is_result
 from clusterkit.io.numerals import MISSING_MARKS, looks_numeric
-from clusterkit.io.requests import SPACES, ReadOptions
+from clusterkit.options import SPACES, ReadOptions
 
 _SEP_LINE = re.compile(rb'"?sep=([\t -~])"?[\r\n]', re.IGNORECASE)
 _REST_OF_LINE = re.compile(rb"[^\r\n]*(\r*\n|\r)?")

@@ -6,7 +6,7 @@ from functools import cached_property
 from clusterkit.io.guess import remarks
 from clusterkit.io.guess.delimiters import Row
 from clusterkit.io.numerals import looks_numeric
-from clusterkit.io.requests import SPACES
+from clusterkit.options import SPACES
 
 
 @dataclass

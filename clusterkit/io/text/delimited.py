@@ -17,9 +17,9 @@ from clusterkit.io.guess.header import find_layout
 from clusterkit.io.guess.payload import UNKNOWN_FORMAT, find_encoding, is_binary
 from clusterkit.io.list_table import PEEKED_ROWS, ListTable
 from clusterkit.io.numerals import NumberReader
-from clusterkit.io.requests import ColumnRequest, ReadOptions, Style
 from clusterkit.io.text import splitting
 from clusterkit.io.text.text_block import TextBlock
+from clusterkit.options import ColumnRequest, ReadOptions, Style
 from clusterkit.support.arrays import Flags, Floats, Ints
 from clusterkit.support.memory import Workspace
 

@@ -14,7 +14,7 @@ from clusterkit import native
 from clusterkit.errors import DataError
 from clusterkit.io.guess.delimiters import QUOTE_AS_LABEL, Row
 from clusterkit.io.numerals import looks_numeric
-from clusterkit.io.requests import SPACES
+from clusterkit.options import SPACES
 from clusterkit.support import limits
 from clusterkit.support.arrays import Flags, Ints
 

@@ -13,8 +13,8 @@ from clusterkit.io.blocks import Block, Cells, Oddity
 from clusterkit.io.guess import remarks, summaries
 from clusterkit.io.guess.layout import Layout
 from clusterkit.io.numerals import NumberReader, looks_numeric
-from clusterkit.io.requests import SPACES
 from clusterkit.io.text import splitting
+from clusterkit.options import SPACES
 from clusterkit.support.arrays import Flags, Floats, Ints
 
 _SAVED_PER_CELL = 1e-8  # seconds, by the kernel

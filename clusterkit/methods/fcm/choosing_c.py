@@ -14,8 +14,7 @@ from clusterkit.methods.fcm.memberships import Prototypes
 from clusterkit.methods.fcm.remedies import LOWER_EXPONENTS, lowered_warning
 from clusterkit.methods.fcm.runs import FcmFit
 from clusterkit.methods.run_plan import RunPlan
-from clusterkit.option_sets import FcmOptions
-from clusterkit.options import CRITERIA, DEFAULT_EXPONENT
+from clusterkit.options import CRITERIA, DEFAULT_EXPONENT, FcmOptions
 from clusterkit.support.arrays import Floats
 
 

@@ -6,7 +6,7 @@ from clusterkit.events import RunChosen
 from clusterkit.methods.fcm.remedies import Remedies
 from clusterkit.methods.fcm.runs import FcmFit, Runner
 from clusterkit.methods.run_plan import RunPlan
-from clusterkit.option_sets import FcmOptions
+from clusterkit.options import FcmOptions
 
 
 def fit(data: Dataset, c: int, options: FcmOptions, plan: RunPlan) -> FcmFit:

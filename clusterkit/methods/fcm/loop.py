@@ -13,7 +13,7 @@ from clusterkit.methods.fcm.norms import Euclidean, Objective
 from clusterkit.methods.fcm.passes import Passes
 from clusterkit.methods.fcm.sums import SpanSums, Start
 from clusterkit.methods.fcm.updates import update_centres
-from clusterkit.option_sets import FcmOptions
+from clusterkit.options import FcmOptions
 
 _MATLAB_ITERATIONS = 100
 _MATLAB_IMPROVEMENT = 1e-5

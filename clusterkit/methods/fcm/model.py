@@ -13,10 +13,9 @@ from clusterkit.data.rows.spans import Rows
 from clusterkit.data.schema import Schema
 from clusterkit.data.statistics import Extent
 from clusterkit.events import Listener, ignore
-from clusterkit.io.requests import ReadKeywords
 from clusterkit.methods.base_model import Model, numbered_columns
 from clusterkit.methods.fcm.memberships import Prototypes
-from clusterkit.option_sets import FcmOptions
+from clusterkit.options import FcmOptions, ReadKeywords
 from clusterkit.support.arrays import Columns, Floats, Ints, chunks
 from clusterkit.support.saved import Saved
 

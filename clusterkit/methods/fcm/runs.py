@@ -20,8 +20,7 @@ from clusterkit.methods.fcm.norms import Euclidean, GathGeva, GustafsonKessel
 from clusterkit.methods.fcm.passes import Passes
 from clusterkit.methods.fcm.sums import Start
 from clusterkit.methods.run_plan import RunPlan
-from clusterkit.option_sets import FcmOptions
-from clusterkit.options import DEFAULT_EXPONENT
+from clusterkit.options import DEFAULT_EXPONENT, FcmOptions
 from clusterkit.support.arrays import Floats, chunks
 
 # Centres coincide if closer than this share of the RMS distance from a row to its nearest one.

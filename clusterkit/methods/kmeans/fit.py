@@ -15,8 +15,7 @@ from clusterkit.methods.kmeans.assignment import Assignment
 from clusterkit.methods.kmeans.drawn_starts import partition_kind, replicate_starts
 from clusterkit.methods.kmeans.partition import Partition
 from clusterkit.methods.run_plan import RunPlan
-from clusterkit.option_sets import KMeansOptions
-from clusterkit.options import SAFETY_ITERATIONS
+from clusterkit.options import SAFETY_ITERATIONS, KMeansOptions
 from clusterkit.support.arrays import Floats, Ints
 
 if TYPE_CHECKING:

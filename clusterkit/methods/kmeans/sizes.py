@@ -12,7 +12,7 @@ from clusterkit.methods.kmeans.lloyd import settle
 from clusterkit.methods.kmeans.partition import Partition
 from clusterkit.methods.kmeans.repair import TRIAL_ITERATIONS, search
 from clusterkit.methods.run_plan import RunPlan
-from clusterkit.option_sets import Sizes
+from clusterkit.options import Sizes
 from clusterkit.support import limits
 from clusterkit.support.arrays import Floats, Ints, chunks
 

@@ -1,15 +1,18 @@
 """`KMeans` and `FuzzyCMeans`: `kmeans` and `fcm` by scikit-learn's conventions."""
 
 import os
+import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import KW_ONLY, dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, field, fields
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
-from clusterkit.api.estimators.protocol import Estimator
-from clusterkit.api.fitting import fcm, kmeans
+from clusterkit import options
+from clusterkit.api.call import fit
+from clusterkit.api.results import Model, Result
 from clusterkit.data.input import as_matrix, is_from, local_rows
 from clusterkit.data.products import distance_table
 from clusterkit.data.rows.local import local
@@ -17,22 +20,99 @@ from clusterkit.data.rows.spans import Rows
 from clusterkit.data.statistics import Extent
 from clusterkit.errors import DataError, OptionError, RowError
 from clusterkit.io.intake import as_input, is_frame
-from clusterkit.methods.base_model import Model
-from clusterkit.methods.base_result import Result
-from clusterkit.option_values import DistanceName, Exponent, Missing, NormName
+from clusterkit.method import FCM, KMEANS, Method
 from clusterkit.options import Selection, is_auto
 from clusterkit.support.arrays import Floats, Ints
 from clusterkit.support.memory import Workspace
+from clusterkit.support.words import listing
+from clusterkit.vocabulary import DistanceName, Exponent, Missing, NormName
 
 if TYPE_CHECKING:
-    from clusterkit.methods.fcm.model import FcmModel
+    from clusterkit.api.fcm import FcmModel
+
+_CONTAINERS = "default", "pandas", "polars"
+
+
+@dataclass(eq=False, repr=False)
+class Estimator:
+    """What scikit-learn asks of a clusterer that also transforms. Its parameters are its fields."""
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def set_params(self, **params: Any) -> Self:
+        for name in params.keys() - self.get_params().keys():
+            known = ", ".join(self.get_params())
+            raise OptionError(f"{type(self).__name__} has no parameter {name!r}; it has {known}")
+        vars(self).update(params)
+        return self
+
+    def __repr__(self) -> str:
+        shown = {field: repr(getattr(self, field.name)) for field in fields(self)}
+        changed = (f"{f.name}={text}" for f, text in shown.items() if text != repr(f.default))
+        return f"{type(self).__name__}({', '.join(changed)})"
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import Tags, TargetTags, TransformerTags
+
+        return Tags("clusterer", TargetTags(required=False), TransformerTags())
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "cluster_centers_" in vars(self)
+
+    def _require_fit(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            # Whoever catches scikit-learn's own ValueError has imported it.
+            kind = getattr(sys.modules.get("sklearn.exceptions"), "NotFittedError", OptionError)
+            raise kind(f"this {type(self).__name__} is not fitted yet; call fit first")
+
+    def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
+        """The names of `transform`'s columns, such as kmeans0, kmeans1..."""
+        self._require_fit()
+        fitted = vars(self)
+        if input_features is not None:
+            given, names = list(input_features), fitted.get("feature_names_in_")
+            if names is not None and given != list(names):
+                raise DataError(
+                    f"input_features is not equal to feature_names_in_: {listing(given)}"
+                )
+            if len(given) != (count := fitted["n_features_in_"]):
+                raise DataError(f"input_features should have length equal to {count}")
+        stem = type(self).__name__.lower()
+        return np.array([f"{stem}{j}" for j in range(len(fitted["cluster_centers_"]))], object)
+
+    def set_output(
+        self, *, transform: Literal["default", "pandas", "polars"] | None = None
+    ) -> Self:
+        """Have `transform` give a DataFrame."""
+        if transform is not None:
+            # `clone` copies this attribute.
+            container = options.choice(transform, _CONTAINERS, "transform")
+            self._sklearn_output_config = {"transform": container}
+        return self
+
+    def _contained(self, table: Floats, X: Any) -> Any:
+        """As `set_output` asks, or else as `sklearn.set_config` does."""
+        settings = sys.modules["sklearn"].get_config() if "sklearn" in sys.modules else {}
+        own = vars(self).get("_sklearn_output_config", {})
+        container = own.get("transform", settings.get("transform_output"))
+        if container == "pandas":
+            import pandas as pd
+
+            index = X.index if is_from(X, "pandas") else None
+            return pd.DataFrame(table, index, self.get_feature_names_out(), copy=False)
+        if container == "polars":
+            import polars as pl
+
+            return pl.DataFrame(table, self.get_feature_names_out().tolist(), orient="row")
+        return table
 
 
 @dataclass(eq=False, repr=False)
 class _Clusterer(Estimator, ABC):
     """Parameters are only stored until `fit`, as `clone` needs."""
 
-    _fit: ClassVar[Callable[..., Result]]
+    _method: ClassVar[Method]
     _inits: ClassVar[dict[str, str]] = {"k-means++": "plus"}  # scikit-learn's words for starts
 
     n_clusters: int | str | Sequence[int] = 8
@@ -65,14 +145,10 @@ class _Clusterer(Estimator, ABC):
             row_is_column=False,
         )
         init, runs, seed = map(given.pop, ("init", "n_init", "random_state"))
-        result = type(self)._fit(
-            source,
-            given.pop("n_clusters"),
-            start=self._inits.get(init, init) if isinstance(init, str) else init,
-            replicates=None if is_auto(runs) else runs,
-            seed=0 if seed is None else seed,  # never the stream that `rng` sets
-            **given,
-        )
+        given["start"] = self._inits.get(init, init) if isinstance(init, str) else init
+        given["replicates"] = None if is_auto(runs) else runs
+        given["seed"] = 0 if seed is None else seed  # never the stream that `rng` sets
+        result = fit(self._method, source, given.pop("n_clusters"), given)
         self.model_: Model = result.model
         self.labels_: Ints = result.labels
         self.cluster_centers_: Floats = result.model.centres
@@ -141,7 +217,7 @@ class KMeans(_Clusterer):
     the other parameters are its keywords. The fitted `model_` can be saved for the command.
     """
 
-    _fit = kmeans
+    _method = KMEANS
     _inits: ClassVar[dict[str, str]] = {**_Clusterer._inits, "random": "sample"}
 
     distance: DistanceName = "sqeuclidean"
@@ -176,7 +252,7 @@ class FuzzyCMeans(_Clusterer):
     [[0.5, 0.5]]
     """
 
-    _fit = fcm
+    _method = FCM
 
     exponent: Exponent = None
     distance: NormName = "euclidean"
