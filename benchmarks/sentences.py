@@ -18,9 +18,8 @@ import pandas as pd
 
 import clusterkit as ck
 from benchmarks.timing import heading, row
-from clusterkit.report.summary import fit_report
-from clusterkit.report.terminal import rendered
-from clusterkit.report.verdicts import evaluation_report
+from clusterkit.report.content import rendered
+from clusterkit.report.summary import evaluation_report, fit_report
 
 SEEDS = 100
 type Draws = np.random.Generator

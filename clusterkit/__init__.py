@@ -10,18 +10,16 @@ from clusterkit import errors
 from clusterkit.errors import *  # noqa: F403
 
 _NAMES = {
-    "api.comparing": "compare",
     "api.default_stream": "rand randi randn randperm rng",
     "api.estimators": "FuzzyCMeans KMeans",
     "api.fcm": "FcmInfo FcmResult fcm",
-    "api.judging": "Evaluation evalclusters silhouette",
+    "api.judging": "Evaluation compare evalclusters silhouette",
     "api.kmeans": "KMeansResult kmeans",
     "api.results": "Model load_model",
     "api.segmenting": "segment",
 }
 
 if TYPE_CHECKING:
-    from clusterkit.api.comparing import compare as compare
     from clusterkit.api.default_stream import rand as rand
     from clusterkit.api.default_stream import randi as randi
     from clusterkit.api.default_stream import randn as randn
@@ -33,6 +31,7 @@ if TYPE_CHECKING:
     from clusterkit.api.fcm import FcmResult as FcmResult
     from clusterkit.api.fcm import fcm as fcm
     from clusterkit.api.judging import Evaluation as Evaluation
+    from clusterkit.api.judging import compare as compare
     from clusterkit.api.judging import evalclusters as evalclusters
     from clusterkit.api.judging import silhouette as silhouette
     from clusterkit.api.kmeans import KMeansResult as KMeansResult

@@ -8,6 +8,7 @@ import click
 import pytest
 from conftest import DATA
 
+from clusterkit import places
 from clusterkit.cli.main import commands
 
 DOCS = DATA.parent / "docs"
@@ -50,7 +51,8 @@ def test_python_examples_run(block):
 
 def test_every_command_and_flag_is_in_the_manual():
     manual = (DOCS / "commands.md").read_text() + (DOCS / "judging.md").read_text()
-    for name, command in commands.commands.items():
+    for name in commands.list_commands(None):
+        command = commands.get_command(None, name)
         flags = [
             f for option in command.params if isinstance(option, click.Option) for f in option.opts
         ]
@@ -65,3 +67,14 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", linked.read_text(), re.M)
             assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_table_of_what_runs_where():
+    table = (DOCS / "scale.md").read_text().partition("## What runs where")[2].partition("\n## ")[0]
+    listed = {}
+    for works, *cells in (line.split("|")[1:5] for line in re.findall(r"^\| `.*", table, re.M)):
+        listed |= dict.fromkeys(re.findall("`(.+?)`", works), tuple("no" in x for x in cells))
+    where = places.DASK, places.SPARSE, places.PICTURE
+    assert listed == {
+        work: tuple(not places.runs(work, place) for place in where) for work in places.LIMITS
+    }

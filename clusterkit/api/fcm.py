@@ -8,8 +8,7 @@ from typing import Any, Literal, Never, Self, Unpack, cast, overload
 import numpy as np
 
 from clusterkit import places
-from clusterkit.api.call import FcmKeywords, FitKeywords, fit, refuse_unnamed
-from clusterkit.api.refitting import warn_of_swaps
+from clusterkit.api.call import FcmKeywords, FitKeywords, fit, refuse_unnamed, warn_of_swaps
 from clusterkit.api.results import Model, Result, Task
 from clusterkit.data.dataset import Dataset
 from clusterkit.data.distances import SQEUCLIDEAN, Distance

@@ -1,16 +1,20 @@
-"""`evalclusters` and `silhouette` as callers see them."""
+"""`evalclusters`, `compare` and `silhouette` as callers see them."""
 
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, Unpack, cast
 
 import numpy as np
 
 from clusterkit import options, places
 from clusterkit.api.call import Call, DataKeywords, FitKeywords
-from clusterkit.api.fcm import FcmModel
+from clusterkit.api.fcm import FcmModel, FcmResult, fcm
+from clusterkit.api.kmeans import KMeansResult, kmeans
 from clusterkit.data.dataset import Dataset
 from clusterkit.data.distances import DISTANCES, SQEUCLIDEAN
-from clusterkit.errors import OptionError
+from clusterkit.errors import OptionError, warnings_kept
 from clusterkit.evaluate import choosing_k
 from clusterkit.evaluate.choosing_k import (
     judge_fcm,
@@ -19,12 +23,14 @@ from clusterkit.evaluate.choosing_k import (
     possible_counts,
     sensible_counts,
 )
+from clusterkit.evaluate.comparison import Contest, check_confusion_size, contest
+from clusterkit.evaluate.criteria import of_labels
 from clusterkit.evaluate.result import place_of
-from clusterkit.evaluate.silhouettes import of_labels
+from clusterkit.events import Progress, without_runs
 from clusterkit.method import METHODS
 from clusterkit.methods.run_plan import RunPlan
-from clusterkit.options import FcmOptions, KMeansOptions
-from clusterkit.support.arrays import Floats
+from clusterkit.options import FcmOptions, KMeansOptions, Selection
+from clusterkit.support.arrays import Floats, Ints
 from clusterkit.support.threads import one_blas_thread
 from clusterkit.vocabulary import (
     Criterion,
@@ -53,9 +59,29 @@ class Evaluation(choosing_k.Evaluation):
         return evaluation_plot(self, kind).show(ax)
 
     def _repr_html_(self) -> str:
-        from clusterkit.report.showing import evaluation_html
+        from clusterkit.report.markup import evaluation_html
 
         return evaluation_html(self)
+
+
+class Comparison(list[Contest[KMeansResult, FcmResult]]):
+    """A contest for each k. `truth` names the known `classes`, if any were given."""
+
+    truth = "truth"
+    classes: Sequence[str] = ()
+
+    def plot(
+        self, columns: Selection | None = None, ax: "Axes | Sequence[Axes] | None" = None
+    ) -> "Axes":
+        """Draw k-means and FCM at the last k, then their times. See `Result.plot`."""
+        from clusterkit.report.plots import comparison_plot
+
+        return comparison_plot(self, columns).show(ax)
+
+    def _repr_html_(self) -> str:
+        from clusterkit.report.markup import comparison_html
+
+        return comparison_html(self, self.truth, self.classes)
 
 
 def evalclusters(
@@ -116,24 +142,51 @@ def evalclusters(
     return Evaluation(**vars(found))
 
 
-def _solutions(k: Any, n: int) -> np.ndarray | None:
-    """A line of labels for each solution, if `k` has one for each row. Counts never repeat."""
-    try:
-        given = np.asarray(() if isinstance(k, str | range) else k)
-    except ValueError:
-        raise OptionError("each solution needs one label for each row, as a column") from None
-    repeats = given.ndim == 1 and len(set(given.tolist())) < len(given)
-    if given.ndim == 2 or (repeats and (len(given) == n or len(given) > _MOST_TYPED)):
-        if len(given) != n:
-            raise OptionError(f"there are {len(given):,} labels for {n:,} rows")
-        return given.reshape(n, -1).T
-    return None
+def compare(
+    X: Any,
+    k: Any,
+    *,
+    truth: Any = None,
+    start: KMeansStart | None = None,
+    replicates: int | None = None,
+    exponent: Exponent = None,
+    max_iter: int | None = None,
+    min_improvement: float | None = None,
+    **shared: Unpack[FitKeywords],
+) -> Comparison:
+    """Fit both methods for each number in `k`, every fit from the same seed.
 
-
-def _counts(data: Dataset, k: Any) -> list[int]:
-    if k is None or options.is_auto(k):
-        return sensible_counts(data, list(_DEFAULT_COUNTS))
-    return possible_counts(data, options.cluster_counts(k, "-k"))
+    `truth` is a column's name or a class for each row; negative integers stand for unknown.
+    k-means takes the best of `replicates` (5) from `start`, and its time covers them all.
+    """
+    counts, call = options.cluster_counts(k, "-k"), Call(shared)
+    rule = start and options.choice(start, options.KMEANS_STARTS, "--start")
+    source = replace(call.input(X, truth), is_trial=True)
+    places.refuse(place_of(source.rows), "compare")
+    n = source.rows.n
+    classes, names = (None, []) if source.truth is None else _class_codes(source.truth, n)
+    check_confusion_size(counts[-1], 0 if classes is None else int(classes.max()) + 1)
+    both: dict[str, Any] = {**shared, "max_iter": max_iter, "seed": call.stream.seed}
+    both |= {"display": without_runs(call.listen), "log": call.preparing.log}
+    replicates = options.JUDGING_REPLICATES if replicates is None else replicates
+    hard: Callable[..., KMeansResult] = partial(
+        kmeans, source, start=rule, replicates=replicates, **both
+    )
+    soft: Callable[..., FcmResult] = partial(
+        fcm, source, exponent=exponent, min_improvement=min_improvement, **both
+    )
+    with warnings_kept(hushed=True):
+        # Imports and compiling must not be timed. This also refuses too large a k at once.
+        hard(counts[-1])
+        soft(counts[0], max_iter=2)
+    contests = Comparison()
+    contests.classes = source.truth_names or names
+    contests.truth = truth if isinstance(truth, str) else contests.truth
+    for place, count in enumerate(counts):
+        call.listen(Progress("Comparing", place, len(counts)))
+        (first, first_time), (second, second_time) = _timed(hard, count), _timed(soft, count)
+        contests.append(contest(first, second, (first_time, second_time), classes))
+    return contests
 
 
 def silhouette(
@@ -156,3 +209,38 @@ def silhouette(
         raise OptionError(f"there are {len(labels)} labels for {source.rows.n} rows")
     data = call.dataset(source, DISTANCES.get(name, SQEUCLIDEAN))
     return of_labels(data, labels, name)
+
+
+def _solutions(k: Any, n: int) -> np.ndarray | None:
+    """A line of labels for each solution, if `k` has one for each row. Counts never repeat."""
+    try:
+        given = np.asarray(() if isinstance(k, str | range) else k)
+    except ValueError:
+        raise OptionError("each solution needs one label for each row, as a column") from None
+    repeats = given.ndim == 1 and len(set(given.tolist())) < len(given)
+    if given.ndim == 2 or (repeats and (len(given) == n or len(given) > _MOST_TYPED)):
+        if len(given) != n:
+            raise OptionError(f"there are {len(given):,} labels for {n:,} rows")
+        return given.reshape(n, -1).T
+    return None
+
+
+def _counts(data: Dataset, k: Any) -> list[int]:
+    if k is None or options.is_auto(k):
+        return sensible_counts(data, list(_DEFAULT_COUNTS))
+    return possible_counts(data, options.cluster_counts(k, "-k"))
+
+
+def _timed[Fitted](fit: Callable[[int], Fitted], count: int) -> tuple[Fitted, float]:
+    started = time.perf_counter()
+    return fit(count), time.perf_counter() - started
+
+
+def _class_codes(truth: Any, n: int) -> tuple[Ints, list[str]]:
+    classes = np.asarray(truth)
+    if classes.shape != (n,):
+        raise OptionError(f"truth must have one class for each of the {n} rows")
+    if classes.dtype.kind == "i" and classes.max() < n:
+        return classes, list(map(str, range(classes.max() + 1)))
+    names, codes = np.unique(classes.astype(str), return_inverse=True)
+    return codes, names.tolist()

@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, Never, Self, Unpack, overload
 import numpy as np
 
 from clusterkit import places
-from clusterkit.api.call import FitKeywords, KMeansKeywords, fit, refuse_unnamed
-from clusterkit.api.refitting import warn_of_swaps
+from clusterkit.api.call import FitKeywords, KMeansKeywords, fit, refuse_unnamed, warn_of_swaps
 from clusterkit.api.results import Model, Result, Task
 from clusterkit.data.dataset import Dataset
 from clusterkit.data.distances import SQEUCLIDEAN, Geometry
@@ -101,7 +100,7 @@ class KMeansResult(Result):
             options.refine or options.sizes or model.preparation.distance.takes_gaps
         )
         if options.silhouette:
-            from clusterkit.evaluate.silhouettes import of_labels
+            from clusterkit.evaluate.criteria import of_labels
 
             self.silhouettes = of_labels(data, self.IDX, options.distance)
         lowest = float(data.preparation.distances_out(fit.lowest))

@@ -138,7 +138,7 @@ class Result(plain.Result):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write every output: to `x.mat`, to `x.json`, or as CSV files in a folder."""
-        from clusterkit.saving.archive import Archive
+        from clusterkit.saving.outputs import Archive
 
         Archive(os.fspath(path)).write(self)
 
@@ -175,7 +175,7 @@ class Result(plain.Result):
         PageFile(path).write(Disclosure(self, show, hide))
 
     def _repr_html_(self) -> str:
-        from clusterkit.report.showing import result_html
+        from clusterkit.report.markup import result_html
 
         return result_html(self)
 

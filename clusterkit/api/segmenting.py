@@ -8,8 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from clusterkit import options, places
-from clusterkit.api.call import fit
-from clusterkit.api.refitting import starting_model
+from clusterkit.api.call import fit, starting_model
 from clusterkit.api.results import Model, Result
 from clusterkit.data.input import is_from
 from clusterkit.errors import DataWarning, OptionError, warn

@@ -50,7 +50,7 @@ def _command_for(method: Method) -> click.Command:
     @flags.pictures
     @flags.running(flags.seed, flags.scheduler)
     def command(**given: Any) -> None:
-        from clusterkit.jobs.fit_job import run_fit
+        from clusterkit.jobs.fitting import run_fit
 
         run_fit(method, given)
 
@@ -76,7 +76,7 @@ def predict(**given: Any) -> None:
 
     Assign the rows of INPUT (or standard input) with MODEL. Columns are matched by name.
     """
-    from clusterkit.jobs.predict_job import run_predict
+    from clusterkit.jobs.predicting import run_predict
 
     run_predict(given)
 
@@ -123,7 +123,7 @@ def evalclusters(**given: Any) -> None:
 
     Cluster INPUT for each count, and write a criterion's value for each as CSV.
     """
-    from clusterkit.jobs.judging_jobs import run_evalclusters
+    from clusterkit.jobs.judging import run_evalclusters
 
     run_evalclusters(given)
 
@@ -161,7 +161,7 @@ def compare(**given: Any) -> None:
 
     Fit both methods to INPUT, and write a line of CSV for each method and count.
     """
-    from clusterkit.jobs.judging_jobs import run_compare
+    from clusterkit.jobs.judging import run_compare
 
     run_compare(given)
 

@@ -11,7 +11,7 @@ import click
 
 from clusterkit.cli.commands import commands
 from clusterkit.errors import ClusterkitError
-from clusterkit.report.terminal import tell
+from clusterkit.report.content import tell
 from clusterkit.support import address_space
 from clusterkit.support.words import printable
 

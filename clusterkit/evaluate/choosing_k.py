@@ -11,10 +11,15 @@ from clusterkit.data.dataset import Dataset
 from clusterkit.data.distances import SQEUCLIDEAN
 from clusterkit.data.random_stream import RandomStream
 from clusterkit.errors import DataWarning, OptionError, warn
-from clusterkit.evaluate import gap
-from clusterkit.evaluate.criteria import Groups, calinski_harabasz, davies_bouldin
-from clusterkit.evaluate.silhouettes import groups_of, silhouettes
-from clusterkit.evaluate.valleys import Grouping
+from clusterkit.evaluate import criteria
+from clusterkit.evaluate.criteria import (
+    Groups,
+    calinski_harabasz,
+    davies_bouldin,
+    groups_of,
+    silhouettes,
+)
+from clusterkit.evaluate.groups import Grouping
 from clusterkit.events import Progress
 from clusterkit.methods.fcm import choosing_c
 from clusterkit.methods.fcm.runs import FcmFit
@@ -87,7 +92,7 @@ class Evaluation:
             if np.isnan(values).all():
                 continue
             if name == "gap" and self.gap_errors is not None:
-                place = gap.within_one_error(values, self.gap_errors)
+                place = criteria.within_one_error(values, self.gap_errors)
             else:
                 ranks = values if name in LOWER_IS_BETTER else -values
                 collapsed = np.zeros(len(values)) if self.collapsed is None else self.collapsed
@@ -251,7 +256,7 @@ def _reference_totals(
         return fit(rows, k, options, replace(plan.quiet(), start=start, stream=stream)).total
 
     is_plain = options == KMeansOptions() and not data.rows.weighted and start == "plus"
-    return gap.expected_log_totals(
+    return criteria.expected_log_totals(
         data, counts, plan.replicates, total, is_plain, plan.stream, plan.listen
     )
 

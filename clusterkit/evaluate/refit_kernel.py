@@ -5,7 +5,7 @@ The rows lie in tiles, and a row drawn twice has twice the weight.
 
 import numpy as np
 
-from clusterkit.evaluate.quick_refits import Resample, RunState, Tiles, laid_out
+from clusterkit.evaluate.stability import Resample, RunState, Tiles, laid_out
 from clusterkit.native import lanes as v
 from clusterkit.native.host import SINGLES
 from clusterkit.native.jit import callee, helper

@@ -25,7 +25,7 @@ from clusterkit.support.arrays import Columns, Floats, Ints
 
 if TYPE_CHECKING:
     from clusterkit.evaluate.choosing_k import Evaluation
-    from clusterkit.evaluate.valleys import Grouping
+    from clusterkit.evaluate.groups import Grouping
 
 # Keywords that ask for more than the fit, and change nothing in it.
 _EXTRAS = "silhouette", "stability"
@@ -139,7 +139,7 @@ class Result:
 
     @cached_property
     def grouping(self) -> "Grouping":
-        from clusterkit.evaluate.valleys import Grouping
+        from clusterkit.evaluate.groups import Grouping
 
         return (self.votes and self.votes.grouping) or Grouping(self.working())
 

@@ -9,8 +9,7 @@ from typing import cast
 import numpy as np
 
 from clusterkit.data.statistics import down
-from clusterkit.evaluate.cluster_sums import ClusterSums, Figures, Ruler
-from clusterkit.evaluate.profile import MANY_LEVELS, Profile
+from clusterkit.evaluate.profile import MANY_LEVELS, ClusterSums, Figures, Profile, Ruler
 from clusterkit.io import arrow
 from clusterkit.io.blocks import Block, read_ahead
 from clusterkit.io.byte_source import changed

@@ -74,7 +74,7 @@ class Job:
             raise OptionError("--plot-kind and --plot-columns need --plot FILE")
         self.archive = None
         if flags.get("save"):
-            from clusterkit.saving.archive import Archive
+            from clusterkit.saving.outputs import Archive
 
             self.archive = Archive(flags["save"])
         # Only the labelled rows can stand in for the input, and not every command writes those.

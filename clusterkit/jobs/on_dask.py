@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import Any
 
 from clusterkit import places
+from clusterkit.api.results import Model, Result
 from clusterkit.data.input import Input, located
 from clusterkit.errors import DataError, FitError, OptionError
-from clusterkit.evaluate.result import Result
 from clusterkit.io.destination import Destination, names_a_format, suffix_of
 from clusterkit.io.folder_files import READ_ONLY_PACKINGS, SUFFIXES
 from clusterkit.io.folders import Part, find_parts
@@ -25,11 +25,9 @@ from clusterkit.io.opening import open_table
 from clusterkit.io.table import Features
 from clusterkit.io.writing import write_columns, write_rows
 from clusterkit.jobs.job import Job
-from clusterkit.jobs.scoring import Tally, score
-from clusterkit.methods.base_model import Model
+from clusterkit.jobs.predicting import Tally, score
 from clusterkit.options import ColumnRequest, ReadOptions
-from clusterkit.saving.archive import make_folder
-from clusterkit.saving.outputs import PER_ROW, row_results, write_output
+from clusterkit.saving.outputs import PER_ROW, make_folder, row_results, write_output
 from clusterkit.support.arrays import Ints
 
 try:

@@ -1,17 +1,67 @@
-"""Reports drawn as HTML. The templates escape all that is put into them."""
+"""Reports as HTML, for a notebook or a page. The templates escape all that is put into them."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
-from typing import Any
+from itertools import chain
+from typing import TYPE_CHECKING, Any
 
 import jinja2
 from markupsafe import Markup
 
-from clusterkit.report.content import Grid
+from clusterkit.errors import DataError
+from clusterkit.evaluate.result import Result
+from clusterkit.report.content import Content, Grid, worded
+from clusterkit.report.summary import (
+    columns_report,
+    comparison_report,
+    evaluation_report,
+    fit_report,
+)
 from clusterkit.support.words import printable
+from clusterkit.vocabulary import with_keywords
+
+if TYPE_CHECKING:
+    from clusterkit.evaluate.choosing_k import Evaluation
+    from clusterkit.evaluate.comparison import Contest
 
 _LONG_NAME, _WORD_ENDS = 12, re.compile(r"(?<=[_.])(?=\D)|(?<=[a-z])(?=[A-Z])")
+
+
+def result_html(result: Result) -> str:
+    try:
+        return _view(chain([result.title], result_content(result)))
+    except DataError as error:  # the rows have changed, which must not fail the notebook's cell
+        return _notebook_view([result.title, str(error)])
+
+
+def evaluation_html(evaluation: Evaluation) -> str:
+    return _view(evaluation_report(evaluation))
+
+
+def comparison_html(contests: Sequence[Contest], truth: str, classes: Sequence[str]) -> str:
+    return _view(comparison_report(contests, truth, classes))
+
+
+def _view(content: Content) -> str:
+    return _notebook_view(worded(content, with_keywords))
+
+
+def _notebook_view(content: Iterable[str | Grid]) -> str:
+    """What the terminal would show."""
+    return filled("notebook.html", content=content)
+
+
+def result_content(result: Result) -> Content:
+    source = result.source
+    yield from columns_report(
+        source.name, source.rows.n, result.model.schema, source.left_out, source.notes
+    )
+    yield from fit_report(result)
+
+
+def filled(template: str, **values: Any) -> str:
+    return _templates().get_template(template).render(values)
 
 
 def _as_text(value: Any) -> Any:
@@ -46,12 +96,3 @@ def _templates() -> jinja2.Environment:
     )
     templates.filters.update(breakable=_breakable, unwrapped=_unwrapped)
     return templates
-
-
-def filled(template: str, **values: Any) -> str:
-    return _templates().get_template(template).render(values)
-
-
-def notebook_view(content: Iterable[str | Grid]) -> str:
-    """What the terminal would show."""
-    return filled("notebook.html", content=content)

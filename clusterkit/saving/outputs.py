@@ -1,17 +1,22 @@
-"""A result's outputs as tables, JSON, or a MAT-file."""
+"""A result's outputs as tables or JSON, and all of them for `--save`."""
 
 import json
+import os
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from clusterkit import places
 from clusterkit.data.rows.local import local
+from clusterkit.errors import OptionError, OutputError
 from clusterkit.evaluate.result import Result
-from clusterkit.io.destination import Sink
+from clusterkit.io.destination import Destination, Sink, check_mat_size, names_a_format, save_mat
 from clusterkit.io.writing import Results, json_items, with_blanks, write_columns
+from clusterkit.method import METHODS
 from clusterkit.methods.base_model import Model
 from clusterkit.saving.model_file import plain
 from clusterkit.support import limits
@@ -59,7 +64,7 @@ def write_table(columns: Columns, sink: Sink, header: bool = True) -> None:
 def write_output(result: Result, what: str, sink: Sink, header: bool = True) -> None:
     """Anything that `--emit` names, but `rows`."""
     if what == "json":
-        write_json(result, sink)
+        _write_json(result, sink)
     elif what in PER_ROW:
         write_columns(
             result.rows.n, results_of(result, what), sink, header=header, held=result.held
@@ -74,7 +79,7 @@ def write_output(result: Result, what: str, sink: Sink, header: bool = True) -> 
         write_table({what: getattr(result, what)}, sink, header)
 
 
-def output_fields(result: Result) -> dict[str, Any]:
+def _output_fields(result: Result) -> dict[str, Any]:
     """Every output, with NaN for a row left out."""
     fields = {name: getattr(result, name) for name in result.method.outputs}
     fields["IDX"] = result.IDX
@@ -96,8 +101,8 @@ def check_json_size(n: int, k: int) -> None:
     limits.enforce(n * k, limits.MATRIX_CELLS, "cells of D or U", remedy)
 
 
-def write_json(result: Result, sink: Sink) -> None:
-    fields = output_fields(result)
+def _write_json(result: Result, sink: Sink) -> None:
+    fields = _output_fields(result)
     fields["replicates"] = [
         {key: plain(value) for key, value in asdict(run).items()} for run in result.replicates
     ]
@@ -146,3 +151,93 @@ def comparison_table(contests: Sequence[Contest]) -> Columns:
                 line["adjusted_rand"] = contest.truth[side].adjusted_rand
             lines.append(line)
     return {name: np.array([line[name] for line in lines]) for name in lines[0]}
+
+
+class Archive:
+    """Where `--save` puts every output of a run. The place is checked at once."""
+
+    def __init__(self, path: str) -> None:
+        self.path, self.suffix = path, os.path.splitext(path)[1].lower()
+        self.files = [path]  # all that it may write or remove
+        if self.suffix in (".mat", ".json"):
+            Destination(path)
+            return
+        if os.path.isdir(path):
+            Destination(self._file("IDX"))
+        elif os.path.exists(path) or names_a_format(self.suffix) or self.suffix in (".gz", ".txt"):
+            raise OptionError(
+                f"--save takes x.mat, x.json or a folder, not {path}; -o writes one table"
+            )
+        else:
+            Destination(path.rstrip("/" + os.sep))
+        self.files += [self._file(name) for method in METHODS.values() for name in method.outputs]
+
+    def check_size(self, n: int, p: int, k: int) -> None:
+        """For `k` clusters of `n` rows and `p` columns."""
+        if self.suffix == ".json":
+            check_json_size(n, k)
+        elif self.suffix == ".mat":
+            check_mat_size(f"an output of {max(n, p):,} by {k:,} numbers", 8 * max(n, p) * k)
+
+    def write(self, result: Result) -> None:
+        places.refuse(result.place, "--save")
+        rows = result.rows
+        self.check_size(rows.n + len(result.held), rows.p, result.model.k)
+        if self.suffix == ".json":
+            with Destination(self.path).open() as sink:
+                _write_json(result, sink)
+        elif self.suffix == ".mat":
+            fields = _output_fields(result)
+            save_mat(
+                Destination(self.path),
+                {name: _for_matlab(name, value) for name, value in fields.items()},
+            )
+        else:
+            self._write_folder(result)
+
+    def _write_folder(self, result: Result) -> None:
+        make_folder(self.path)
+        names = dict.fromkeys(("IDX", *result.method.outputs))
+        stale = [self._file(name) for name in self._earlier_outputs() if name not in names]
+        # No file replaces an earlier one until all of them are written.
+        with ExitStack() as files:
+            for name in names:
+                sink = files.enter_context(Destination(self._file(name)).open())
+                write_output(result, "idx" if name == "IDX" else name, sink)
+                sink.file.flush()
+        for path in stale:
+            try:
+                os.remove(path)
+            except OSError as error:
+                raise OutputError(f"cannot remove the earlier {path}: {error.strerror}") from None
+
+    def _earlier_outputs(self) -> list[str]:
+        """Only a whole set beside our own IDX.csv counts: a lone C.csv may be anyone's."""
+        with suppress(OSError), open(self._file("IDX"), "rb") as labels:
+            if labels.read(8) in (b"cluster\n", b"cluster,"):
+                return [
+                    name
+                    for method in METHODS.values()
+                    if all(os.path.isfile(self._file(name)) for name in method.outputs)
+                    for name in method.outputs
+                ]
+        return []
+
+    def _file(self, name: str) -> str:
+        return os.path.join(self.path, f"{name}.csv")
+
+
+def make_folder(path: str) -> None:
+    try:
+        os.makedirs(path, exist_ok=True)
+    except OSError as error:
+        raise OutputError(f"cannot make the folder {path}: {error.strerror}") from None
+
+
+def _for_matlab(name: str, value: Any) -> NDArray[Any]:
+    if name in ("columns", "names"):
+        return np.array([value], dtype=object)
+    if name == "IDX":
+        return np.where(value > 0, value, np.nan)
+    doubles = np.asarray(value, np.float64)
+    return np.moveaxis(doubles, 0, -1) if name == "covariances" else doubles

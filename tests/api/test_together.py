@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 import clusterkit as ck
 from clusterkit.errors import DataError, OptionError
 from clusterkit.evaluate.profile import outline_of
-from clusterkit.report.wording import cluster_words
+from clusterkit.report.clusters import cluster_words
 
 
 @pytest.mark.parametrize("fit", [ck.kmeans, ck.fcm])

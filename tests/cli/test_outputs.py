@@ -22,7 +22,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.io import loadmat, savemat
 
-from clusterkit.api import fitting
 from clusterkit.errors import DataError
 from clusterkit.io import byte_source
 from clusterkit.io.destination import Destination, Sink
@@ -30,7 +29,7 @@ from clusterkit.io.folders import find_parts
 from clusterkit.io.formats.typed import MatrixTable
 from clusterkit.io.opening import open_table
 from clusterkit.io.writing import write_columns, write_rows
-from clusterkit.jobs import job
+from clusterkit.jobs import fitting, job
 from clusterkit.support import limits
 
 TABLE = "a,b\n1.5,2\n1,2.5\n8,9.5\n9.5,8\n"
@@ -43,8 +42,8 @@ def contents():
 @pytest.fixture
 def during_fit(monkeypatch):
     def arrange(action):
-        fit = fitting.kmeans
-        monkeypatch.setattr(fitting, "kmeans", lambda *args, **kw: (action(), fit(*args, **kw))[1])
+        fit = fitting.fit
+        monkeypatch.setattr(fitting, "fit", lambda *args, **kw: (action(), fit(*args, **kw))[1])
 
     return arrange
 

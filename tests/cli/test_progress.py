@@ -5,14 +5,14 @@ import numpy as np
 import clusterkit as ck
 from clusterkit.data import starts
 from clusterkit.events import Progress
-from clusterkit.report import progress
+from clusterkit.report import console
 
 
 def test_the_bar_appears_during_a_step_that_sends_no_event(monkeypatch, capsys):
-    monkeypatch.setattr(progress, "_PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(console, "_PATIENCE_SECONDS", 0)
     monkeypatch.setenv("TTY_COMPATIBLE", "1")
     monkeypatch.setenv("TERM", "xterm")
-    bar = progress.ProgressBar()
+    bar = console.ProgressBar()
     bar(Progress("Waiting", 0, None))
     bar._timer.join()
     bar.close()

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from sklearn import metrics
 
 import clusterkit as ck
-from clusterkit.evaluate import gap
-from clusterkit.evaluate.agreement import agreement
+from clusterkit.evaluate import criteria
+from clusterkit.evaluate.comparison import agreement
 
 
 @pytest.mark.parametrize("distance", [*oracle.DISTANCES, "euclidean"])
@@ -113,5 +113,5 @@ def test_rows_of_weight_zero_change_no_criterion(meas):
 def test_reference_sets_side_by_side_give_the_real_loops_values(n, p, monkeypatch):
     X = oracle.blobs(n, n, p, 3)
     quick = ck.evalclusters(X, "1:5", "gap", replicates=2)
-    monkeypatch.setattr(gap, "_BATCH_CELLS", 0)
+    monkeypatch.setattr(criteria, "_BATCH_CELLS", 0)
     np.testing.assert_allclose(quick.values, ck.evalclusters(X, "1:5", "gap", replicates=2).values)

@@ -5,8 +5,8 @@ from sklearn import datasets
 import clusterkit as ck
 from clusterkit.data.random_stream import RandomStream
 from clusterkit.evaluate.stability import best_overlaps
-from clusterkit.report.terminal import rendered
-from clusterkit.report.verdicts import evaluation_report, judgement_report
+from clusterkit.report.content import rendered
+from clusterkit.report.summary import evaluation_report, judgement_report
 
 pytestmark = pytest.mark.filterwarnings("ignore::clusterkit.RemedyWarning")
 IRIS = datasets.load_iris().data

@@ -10,7 +10,7 @@ import pytest
 import clusterkit as ck
 from clusterkit.evaluate.disclosure import Disclosure
 from clusterkit.evaluate.profile import outline_of
-from clusterkit.report.wording import cluster_words
+from clusterkit.report.clusters import cluster_words
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 import clusterkit as ck
 from clusterkit.data.random_stream import RandomStream
 from clusterkit.report import scatter
-from clusterkit.report.view import frame_of
+from clusterkit.report.scatter import frame_of
 
 NAME = "Income (k$) $x_1$ <&>"
 

@@ -1,13 +1,11 @@
 """The courses of `evalclusters` and `compare`."""
 
 from clusterkit import options
-from clusterkit.api.comparing import compare
-from clusterkit.api.judging import evalclusters
-from clusterkit.jobs.fit_job import plot_job
+from clusterkit.api.judging import compare, evalclusters
+from clusterkit.jobs.fitting import plot_job
 from clusterkit.jobs.job import Given, Job
 from clusterkit.options import TRUTH, FcmOptions
-from clusterkit.report.summary import comparison_report
-from clusterkit.report.verdicts import evaluation_report
+from clusterkit.report.summary import comparison_report, evaluation_report
 from clusterkit.saving.outputs import comparison_table, evaluation_table
 
 _RUNS = "start", "replicates", "max_iter"

@@ -1,20 +1,26 @@
-"""Streaming one table through a model, and what its rows were like."""
+"""The course of `predict`: a table streams through a model, and its rows are tallied."""
 
+import os
 from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
 
+from clusterkit.api.results import Model, load_model
 from clusterkit.data.input import local_rows, located
 from clusterkit.data.schema import Schema
+from clusterkit.errors import DataError, OptionError
 from clusterkit.events import Listener, ignore
-from clusterkit.io.destination import Sink
+from clusterkit.io.destination import Destination, Sink, suffix_of
 from clusterkit.io.folders import Keys
+from clusterkit.io.opening import open_table
+from clusterkit.io.picture_signatures import is_picture
 from clusterkit.io.table import Table
 from clusterkit.io.writing import stream_rows
-from clusterkit.methods.base_model import Model
+from clusterkit.jobs.job import Given, Job, warn_of_input
 from clusterkit.methods.drift import Drift
 from clusterkit.options import ColumnRequest
+from clusterkit.report.summary import prediction_report
 from clusterkit.support.arrays import Columns, Floats, Ints
 from clusterkit.support.memory import Workspace
 
@@ -31,6 +37,49 @@ class Tally:
     def __add__(self, other: Tally) -> Tally:
         notes, doubts = list(dict.fromkeys(self.notes + other.notes)), self.doubts + other.doubts
         return Tally(self.sizes + other.sizes, self.drift + other.drift, notes, doubts)
+
+
+def run_predict(flags: Given) -> None:
+    model, job = load_model(flags["model"]), Job(flags)
+    if job.emit not in ("rows", "idx", model.table_name):
+        problem = f"is a model from {model.method}, which has no {job.emit}"
+        raise OptionError(f"{flags['model']} {problem}")
+    if flags["hide"] and (suffix_of(flags["output"]) != ".xlsx" or job.emit != "rows"):
+        raise OptionError("in predict, --hide is for the rows of a workbook; give -o FILE.xlsx")
+    if flags["min_membership"] is not None:
+        model.require_membership(flags["min_membership"])
+    if (job.source or not flags["scheduler"]) and is_picture(job.source):
+        from clusterkit.jobs.pictures import predict_on_picture
+
+        predict_on_picture(job, model)
+        return
+    with job.console.active():
+        if flags["scheduler"]:
+            from clusterkit.jobs.on_dask import predict_on_dask
+
+            name, tally = job.source, predict_on_dask(job, model)
+        else:
+            name, tally = _predict_here(job, model)
+        job.console.report(prediction_report(name, model, tally.sizes, tally.notes))
+        warn_of_input(tally.doubts)
+        model.warn_of(tally.drift)
+        if job.is_report_only:
+            job.explain_missing_rows("the labelled rows")
+
+
+def _predict_here(job: Job, model: Model) -> tuple[str, Tally]:
+    destination = Destination(os.devnull) if job.is_report_only else job.destination()
+    with (
+        open_table(job.source, job.reading, job.workspace) as table,
+        job.writing(table, destination) as sink,
+    ):
+        try:
+            tally = score(table, model, job.emit, sink, job.header, job.threads, job.console)
+        except DataError as error:
+            if destination.path is None and sink.is_begun:
+                raise DataError(f"{error.text} (the output is incomplete)") from None
+            raise
+    return table.name, tally
 
 
 def score(

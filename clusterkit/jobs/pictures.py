@@ -17,7 +17,7 @@ from clusterkit.pictures.picture_files import SUFFIXES, PictureFile, read_pictur
 from clusterkit.pictures.segmentation import cluster_colours
 from clusterkit.report.figures import PlotFile
 from clusterkit.report.segments import Segments, picture_report
-from clusterkit.report.verdicts import votes_report
+from clusterkit.report.summary import votes_report
 from clusterkit.saving.outputs import write_output, write_table
 from clusterkit.support.arrays import Ints
 from clusterkit.support.words import as_flag
