@@ -19,7 +19,7 @@ def test_nargout_gives_the_first_outputs_and_computes_no_others(meas, monkeypatc
         for count in (0, 5, 1.5):
             with pytest.raises(ck.OptionError, match="nargout"):
                 fit(None, 3, nargout=count)
-    monkeypatch.delattr(ck.Model, "table")
+    monkeypatch.setattr(ck.Model, "table", None)
     assert len(ck.kmeans(meas, 3, nargout=3)) == 3
 
 

@@ -34,6 +34,7 @@ def test_the_shared_keywords_are_the_shared_options():
 @pytest.mark.parametrize(("method", "estimator"), [(KMEANS, ck.KMeans), (FCM, ck.FuzzyCMeans)])
 def test_an_estimator_has_the_same_defaults(method, estimator):
     known = defaults(method.options) | defaults(PrepareOptions)
+    known["missing"] = "error"  # as scikit-learn expects
     shared = {name: x for name, x in estimator().get_params().items() if name in known}
     assert len(shared) >= 6
     assert shared == {name: known[name] for name in shared}
