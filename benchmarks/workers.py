@@ -8,7 +8,7 @@ from dask_ml.cluster import KMeans
 import clusterkit as ck
 from benchmarks.datasets import mixture, start_for
 from benchmarks.timing import heading, row, timed, times
-from clusterkit.data.rows.dask_rows import Shards
+from clusterkit.data.dask_rows import Shards
 
 ITERATIONS = 30
 

@@ -29,7 +29,7 @@ class RunStarted:
     method: str  # "kmeans" or "fcm"
     distance: str
     replicate: int
-    replicates: int  # 0 for a run that tries to mend a poor fit
+    replicates: int  # 0 for a run that tries to remedy a poor fit
     centres: Callable[[], Floats] | None  # None for fcm's random memberships
     preview: Callable[[int], Preview] | None
     exponent: float | None = None

@@ -10,7 +10,6 @@ from hypothesis import HealthCheck, settings
 from clusterkit import native
 from clusterkit.api import default_stream
 from clusterkit.cli.main import run
-from clusterkit.data.rows import local
 from clusterkit.methods.fcm import passes
 from clusterkit.methods.kmeans import assignment
 from clusterkit.methods.kmeans.fast import screens
@@ -56,7 +55,7 @@ def path(request, monkeypatch):
     monkeypatch.setattr(native, "pays", lambda *_: is_compiled)
     monkeypatch.setattr(passes, "COMPILED_FROM", 0 if is_compiled else np.inf)
     if request.param != "exact":
-        monkeypatch.setattr(local, "_LEAST_BLOCK_CELLS", 64)
+        monkeypatch.setattr("clusterkit.data.rows._LEAST_BLOCK_CELLS", 64)
     return request.param
 
 

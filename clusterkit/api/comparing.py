@@ -11,7 +11,7 @@ import numpy as np
 from clusterkit import options
 from clusterkit.api.fitting import fcm, kmeans
 from clusterkit.api.keywords import Call, FitKeywords
-from clusterkit.data.rows.local import local
+from clusterkit.data.rows import local
 from clusterkit.errors import OptionError, warnings_kept
 from clusterkit.evaluate.agreement import check_confusion_size
 from clusterkit.evaluate.comparison import Comparison, contest

@@ -120,14 +120,7 @@ def kmeans(
         )
         with one_blas_thread(), source.naming_lines():
             measure = DISTANCES[options.distance]
-            if source.rows.is_sparse:
-                from clusterkit.data.sparse.sparse_dataset import prepare_sparse
-
-                data = prepare_sparse(
-                    source, measure, call.preparing, model.preparation if model else None
-                )
-            else:
-                data = call.dataset(source, measure)
+            data = call.dataset(source, measure)
             if len(counts) > 1:
                 from clusterkit.evaluate.choosing_k import possible_counts, sensible_counts, vote
 
@@ -243,6 +236,9 @@ def fcm(
         )
         plan = replace(plan, shapes=(kept.get("transforms"), kept.get("log_offsets")))
         with one_blas_thread():
+            checks.refuse_on_sparse(
+                "anything but kmeans" if source.rows.is_sparse else None, "use that"
+            )
             data = call.dataset(source, SQEUCLIDEAN)
             if len(counts) > 1:
                 from clusterkit.evaluate.choosing_k import judge_fcm, sensible_counts

@@ -8,7 +8,7 @@ from clusterkit import options
 from clusterkit.api.keywords import Call, DataKeywords, FitKeywords, check_norm
 from clusterkit.data.dataset import Dataset
 from clusterkit.data.distances import DISTANCES, SQEUCLIDEAN
-from clusterkit.data.rows.local import local
+from clusterkit.data.rows import local
 from clusterkit.errors import OptionError
 from clusterkit.evaluate.choosing_k import (
     Evaluation,
@@ -31,6 +31,7 @@ from clusterkit.option_values import (
     MethodName,
     NormName,
 )
+from clusterkit.options import refuse_on_sparse
 from clusterkit.support.arrays import Floats
 from clusterkit.support.threads import one_blas_thread
 
@@ -82,6 +83,7 @@ def evalclusters(
             hard = KMeansOptions(distance or KMeansOptions.distance, max_iter, refine=refine)
             call.preparing.refuse_gaps(hard.by_single_rows())
             local(source.rows, "evalclusters")
+            refuse_on_sparse("anything but kmeans" if source.rows.is_sparse else None, "use that")
             data = call.dataset(source, DISTANCES[hard.distance])
             if solutions is not None:
                 return judge_labels(data, solutions, names)
@@ -90,6 +92,7 @@ def evalclusters(
             fuzzy = FcmOptions(distance or FcmOptions.distance, exponent, max_iter)
             call.preparing.check_distance(fuzzy.distance)
             check_norm(fuzzy.distance, source)
+            refuse_on_sparse("anything but kmeans" if source.rows.is_sparse else None, "use that")
             data = call.dataset(source, SQEUCLIDEAN)
             evaluation, chosen, _ = judge_fcm(data, _counts(data, k), names, fuzzy, plan)
             chosen.warn()
@@ -135,5 +138,6 @@ def silhouette(
     source, labels = call.input(X), np.asarray(IDX).reshape(-1)
     if len(labels) != local(source.rows, "silhouette").n:
         raise OptionError(f"there are {len(labels)} labels for {source.rows.n} rows")
+    refuse_on_sparse("anything but kmeans" if source.rows.is_sparse else None, "use that")
     data = call.dataset(source, DISTANCES.get(name, SQEUCLIDEAN))
     return of_labels(data, labels, name)

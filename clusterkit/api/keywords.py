@@ -16,7 +16,7 @@ from clusterkit.events import Listener, ignore
 from clusterkit.io.intake import as_input, with_choices
 from clusterkit.io.requests import ReadKeywords
 from clusterkit.io.start_centres import parse_start
-from clusterkit.methods.base_model import Model
+from clusterkit.methods.model import Model
 from clusterkit.methods.origin import Origin
 from clusterkit.option_sets import PrepareOptions, from_given
 from clusterkit.option_values import (

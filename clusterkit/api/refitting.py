@@ -8,7 +8,7 @@ import numpy as np
 
 from clusterkit import options
 from clusterkit.data.input import Input
-from clusterkit.data.preparation_steps import (
+from clusterkit.data.preparation import (
     FillGaps,
     KeepGaps,
     Standardize,
@@ -20,8 +20,8 @@ from clusterkit.errors import DataWarning, OptionError, warn
 from clusterkit.io.naming import Finder
 from clusterkit.io.requests import ColumnRequest
 from clusterkit.io.start_centres import is_model_file
-from clusterkit.methods.base_model import Model
 from clusterkit.methods.base_result import Result
+from clusterkit.methods.model import Model
 from clusterkit.option_sets import FcmOptions
 from clusterkit.support.arrays import Floats
 from clusterkit.support.words import as_flag, listing

@@ -13,8 +13,8 @@ from clusterkit.api.refitting import starting_model
 from clusterkit.data.input import is_from
 from clusterkit.errors import DataWarning, OptionError, warn
 from clusterkit.io.requests import ReadOptions
-from clusterkit.methods.base_model import Model
 from clusterkit.methods.base_result import Result
+from clusterkit.methods.model import Model
 from clusterkit.pictures.picture import Picture
 from clusterkit.pictures.segmentation import matched, pixel_labels, smoothed
 from clusterkit.support.arrays import Floats, Ints

@@ -12,7 +12,7 @@ import click
 from clusterkit.cli import compare, evalclusters, fcm, iris, kmeans, predict
 from clusterkit.errors import ClusterkitError
 from clusterkit.report.terminal import tell
-from clusterkit.support import address_space
+from clusterkit.support import limits
 from clusterkit.support.words import printable
 
 _INTERRUPTED = 130
@@ -44,7 +44,7 @@ def run(arguments: Sequence[str]) -> int:
         return shell_complete(commands, {}, "clusterkit", _COMPLETE, request)
     try:
         with (
-            address_space.spared(),
+            limits.spared(),
             commands.make_context("clusterkit", list(arguments)) as context,
         ):
             commands.invoke(context)

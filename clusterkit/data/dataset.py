@@ -1,29 +1,34 @@
 """Rows made ready for a fit: checked, with gaps dealt with, and in working units."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 
 from clusterkit.data import statistics
 from clusterkit.data.distances import SQEUCLIDEAN, Distance, Geometry
-from clusterkit.data.exact_scale import ExactScale
 from clusterkit.data.input import Input
-from clusterkit.data.preparation import Preparation
-from clusterkit.data.preparation_steps import STEPS, FillGaps, StandardizeRows, Step, Training
-from clusterkit.data.rows.local import local
-from clusterkit.data.rows.spans import Rows, Span
-from clusterkit.data.schema import Schema
+from clusterkit.data.preparation import (
+    STEPS,
+    ExactScale,
+    FillGaps,
+    Preparation,
+    StandardizeRows,
+    Step,
+    Training,
+)
+from clusterkit.data.products import distance_table
+from clusterkit.data.rows import Rows, Span, local, with_gaps
+from clusterkit.data.schema import Schema, level_name
+from clusterkit.data.sparse_rows import working_rows
 from clusterkit.data.statistics import Extent
 from clusterkit.errors import DataError, DataWarning, OptionError, warn
 from clusterkit.option_sets import PrepareOptions
-from clusterkit.options import refuse_on_sparse
-from clusterkit.support.arrays import Flags, Floats, Ints
+from clusterkit.support.arrays import Floats, Ints, Sparse
+from clusterkit.support.memory import Workspace
 
 # Unit vectors that agree to this many decimals differ by rounding alone.
 _DIRECTION_DECIMALS = 12
-# From this many columns, dividing rows each time that they are read beats making a copy.
-_WIDE = 64
 
 
 @dataclass
@@ -57,11 +62,8 @@ class Dataset:
             on_sphere = self.distance.geometry is Geometry.SPHERICAL
             rounded = on_sphere or self.preparation.step(StandardizeRows)
             decimals = _DIRECTION_DECIMALS if rounded else None
-            self._known_distinct = self._count_distinct(enough, decimals)
+            self._known_distinct = self.rows.distinct(enough, decimals)
         return min(enough, self._known_distinct)
-
-    def _count_distinct(self, enough: int, decimals: int | None) -> int:
-        return statistics.distinct_rows(self.rows, enough, decimals)
 
     def require_rows_for(self, clusters: int) -> None:
         asked, n = f"cannot make {clusters} clusters from", self.rows.n
@@ -79,10 +81,9 @@ class Dataset:
 
     def head(self, count: int) -> tuple[Ints, Floats, Floats]:
         """The first rows that take part: their numbers from 1, own values and working values."""
-        count = min(count, self.rows.n)
-        raw = self.raw.take(np.arange(min(self.raw.n, count + self.raw.n - self.rows.n)))
-        kept = np.flatnonzero(self.preparation.is_placed(self.preparation.apply(raw)))[:count]
-        return kept + 1, raw[kept], self.rows.take(np.arange(count))
+        places = np.arange(min(count, self.rows.n))
+        given = places if self.rows.n == self.raw.n else self.rows.first_kept(len(places))
+        return given + 1, self.raw.take(given), self.rows.take(places)
 
     def expanded(self) -> Dataset:
         """With every repeat as a row of its own."""
@@ -95,7 +96,7 @@ class Dataset:
 
     def with_rows(self, rows: Rows) -> Dataset:
         """Other rows that are in these working units already."""
-        found = statistics.extent(rows)
+        found = rows.extent()
         return Dataset(rows, found, self.preparation, rows, found)
 
 
@@ -104,91 +105,121 @@ def prepare(source: Input, distance: Distance, options: PrepareOptions) -> Datas
     options.check_distance(distance.name)
     if options.standardize_rows and source.schema.levels:
         raise OptionError("--standardize-rows would mix levels with numbers; drop --categorical")
-    raw, found, steps = source.rows, _dense_extent(source.rows), tuple[Step, ...]()
+    raw, found, steps = source.rows, _checked_extent(source.rows, options), tuple[Step, ...]()
     for kind in STEPS:
         training = Training(raw, source.schema, found, distance, options, Preparation(steps).apply)
         if step := kind.learn(training):
             steps += (step,)
     data = prepared(raw, found, Preparation.of(steps, distance))
-    if not data.rows.n:
-        raise DataError("--standardize-rows needs rows whose values differ, and there are none")
     if distance.power and (scale := ExactScale.learn(data.extent)):
-        data.preparation = Preparation.of(steps, distance, scale)
-        data.rows = data.rows.rewritten(scale.apply)
-        data.extent = statistics.extent(data.rows)
-    _warn_of_gaps(data, options)
+        del data  # to make room
+        data = prepared(raw, found, Preparation.of(steps, distance, scale))
+    _tell_of_left_out(data, options)
     return data
 
 
 def prepare_as(source: Input, preparation: Preparation, options: PrepareOptions) -> Dataset:
     """Apply a model's steps as they are, for a fit that carries on from it."""
-    raw, found = source.rows, _dense_extent(source.rows)
-    if not preparation.step(FillGaps):  # for its refusals of gaps
+    raw, found = source.rows, _checked_extent(source.rows, options)
+    if not preparation.fills_gaps:  # for its refusals of gaps
         as_given = Preparation().apply
         FillGaps.learn(Training(raw, source.schema, found, preparation.distance, options, as_given))
     data = prepared(raw, found, preparation)
-    _warn_of_gaps(data, options)
+    if not preparation.can_reach(found):
+        raise DataError("the data lie too far from the model in --start to measure")
+    _tell_of_left_out(data, options)
     return data
 
 
-def _dense_extent(rows: Rows) -> Extent:
-    refuse_on_sparse("anything but kmeans" if rows.is_sparse else None, "use that")
-    return with_weight(statistics.extent(rows))
+def prepared(raw: Rows, found: Extent, preparation: Preparation) -> Dataset:
+    """Apply a known preparation, leaving out the rows that cannot be measured."""
+    rows = raw.prepared(preparation, found)
+    return Dataset(
+        raw, found, preparation, rows, rows.extent() if rows is not raw and rows.n else found
+    )
 
 
-def with_weight(found: Extent) -> Extent:
-    if not found.heaviest:
+def distances_to(anchors: Floats, X: Floats | Sparse, preparation: Preparation) -> Floats:
+    """(n, k) for a block of rows as given, with NaN for a row that cannot be measured."""
+    is_dense = isinstance(X, np.ndarray)
+    working, kept = (preparation.apply(X), None) if is_dense else working_rows(X, preparation)
+    table = preparation.distances_out(distance_table(preparation.distance, working, anchors))
+    return np.asarray(with_gaps(table.T, kept, np.nan, Workspace()))
+
+
+def _checked_extent(rows: Rows, options: PrepareOptions) -> Extent:
+    rows.admit(options)
+    if not (found := rows.extent()).heaviest:
         raise DataError("every weight is 0")
     return found
 
 
-def _warn_of_gaps(data: Dataset, options: PrepareOptions) -> None:
-    n, incomplete = data.raw.n, data.raw_extent.incomplete
+def _tell_of_left_out(data: Dataset, options: PrepareOptions) -> None:
+    n, incomplete, by_rows = data.raw.n, data.raw_extent.incomplete, options.standardize_rows
+    if not data.rows.n:
+        raise DataError(
+            "--standardize-rows needs rows whose values differ, and there are none"
+            if data.preparation.standardizes_rows
+            else "every row has a missing value or, under cosine distance, only zeros"
+        )
     gaps = 0 if options.missing in ("mean", "median", "partial") else incomplete
-    if options.standardize_rows and incomplete and not gaps:
+    if by_rows and incomplete and not gaps:
         message = (
             f"gaps in {incomplete:,} of {n:,} rows were filled from their columns, which "
             "bends the shape of a row that lies high or low; --missing skip leaves them out"
         )
         warn(DataWarning(message))
-    hint = "" if options.standardize_rows else " (--missing mean, median or partial keeps them)"
-    lack = "no spread to standardize" if options.standardize_rows else "no values"
-    warn_of_left_out(gaps, n, "missing values", hint)
-    warn_of_left_out(n - data.rows.n - gaps, n, lack)
+    hint = " (--missing mean, median or partial keeps them)" * (
+        data.raw.can_keep_gaps and not by_rows
+    )
+    _warn_of_left_out(gaps, n, "missing values", hint)
+    lack = "only zeros, and so no cosine distance,"
+    if by_rows or data.preparation.distance.takes_gaps:
+        lack = "no spread to standardize" if by_rows else "no values"
+    _warn_of_left_out(n - data.rows.n - gaps, n, lack)
 
 
-def warn_of_left_out(count: int, n: int, cause: str, hint: str = "") -> None:
+def _warn_of_left_out(count: int, n: int, cause: str, hint: str = "") -> None:
     if count:
         has, was = ("has", "was") if count == 1 else ("have", "were")
         message = f"{count:,} of {n:,} rows {has} {cause} and {was} left out{hint}"
         warn(DataWarning(message))
 
 
-def prepared(raw: Rows, found: Extent, preparation: Preparation) -> Dataset:
-    """Apply a known preparation, leaving out the rows that stay incomplete."""
-    has_gaps = found.incomplete and not preparation.step(FillGaps)
-    if has_gaps and preparation.distance.takes_gaps:
-        has_gaps = sum(raw.spans.map(count_usable, preparation)) < raw.n
-    must_skip = has_gaps or preparation.step(StandardizeRows)
-    if not (must_skip or preparation.changes_rows):
-        return Dataset(raw, found, preparation, raw, found)
-    is_in_place = raw.p >= _WIDE and not (must_skip or preparation.steps or preparation.scale)
-    rows = (raw.divided(preparation.distance.divisors) if is_in_place else None) or raw.rewritten(
-        preparation.apply, partial(usable_rows, preparation) if must_skip else None
-    )
-    return Dataset(raw, found, preparation, rows, statistics.extent(rows) if rows.n else found)
+def gaps_by_column(rows: Rows, found: Extent, schema: Schema) -> Ints:
+    """A category's gaps are counted under its level for empty cells."""
+    blanks = {level_name(column, "") for column in schema.levels}
+    gaps = np.zeros(rows.p, np.int64)
+    if found.incomplete:
+        gaps += np.sum(rows.spans.map(_gaps_by_column), axis=0) * ~schema.is_level
+    if places := [j for j, name in enumerate(schema.names if blanks else ()) if name in blanks]:
+        gaps[places] = np.sum(rows.spans.map(_rows_at_levels, places), axis=0)
+    return gaps
 
 
-def usable_rows(preparation: Preparation, span: Span) -> Flags:
-    deciding = Preparation(tuple(step for step in preparation.steps if step.decides_rows))
-    is_usable = np.ones(span.n, bool)
+def rows_lost(rows: Rows) -> tuple[Ints, Ints, Ints]:
+    """The columns with gaps, most first; their gaps; the rows made whole without the first few."""
+    gaps = np.sum(rows.spans.map(_gaps_by_column), axis=0)
+    columns = np.argsort(-gaps, kind="stable")[: np.count_nonzero(gaps)]
+    last_gaps = np.sum(rows.spans.map(_rows_by_last_gap, columns), axis=0)
+    return columns, gaps[columns], last_gaps[1:].cumsum()
+
+
+def _rows_at_levels(span: Span, places: list[int]) -> list[int]:
+    return [int(np.count_nonzero(span.column(j))) for j in places]
+
+
+def _gaps_by_column(span: Span) -> Ints:
+    counts = np.zeros(span.p, np.int64)
     for part in span.chunks(span.p):
-        gaps = np.flatnonzero(np.isnan(deciding.apply(span.read(part)))) // span.p
-        if preparation.distance.takes_gaps:
-            gaps = np.flatnonzero(np.bincount(gaps) == span.p)
-        is_usable[part.start + gaps] = False
-    return is_usable
+        counts += np.bincount(np.flatnonzero(np.isnan(span.read(part))) % span.p, minlength=span.p)
+    return counts
 
 
-def count_usable(span: Span, preparation: Preparation) -> int:
-    return int(usable_rows(preparation, span).sum())
+def _rows_by_last_gap(span: Span, columns: Ints) -> Ints:
+    """Counted by the place, from 1, of the last of `columns` in which a row has a gap."""
+    counts, places = np.zeros(len(columns) + 1, np.int64), np.arange(1, len(columns) + 1)[:, None]
+    for part in span.chunks(span.p):
+        last = (np.isnan(span.read(part).T[columns]) * places).max(axis=0)
+        counts += np.bincount(last, minlength=len(counts))
+    return counts

@@ -90,7 +90,7 @@ class ByColumns(Distance):
         return self._scaled(np.add.reduce(self.folded(gaps), axis=0), X.shape[1])
 
     def paired(self, X: Floats, anchors: Floats) -> Floats:
-        return self._scaled(row_sums(self.folded(X - anchors)), X.shape[1])
+        return self._scaled(_row_sums(self.folded(X - anchors)), X.shape[1])
 
     def folded(self, gaps: Floats) -> Floats:
         """Squared or absolute values, in place."""
@@ -211,7 +211,7 @@ def register(distance: Distance) -> None:
     options.DISTANCES = tuple(DISTANCES)
 
 
-def row_sums(X: Floats) -> Floats:
+def _row_sums(X: Floats) -> Floats:
     """Each row's sum, which depends on that row alone. NumPy's own is slow on short rows."""
     if X.shape[1] > 4:
         return np.asarray(np.einsum("ij->i", X))
@@ -224,14 +224,14 @@ def row_sums(X: Floats) -> Floats:
 def centred_rows(X: Floats) -> Floats:
     # Taking off the first value makes a constant row exactly zero.
     shifted = X - X[:, :1]
-    shifted -= row_sums(shifted)[:, None] / X.shape[1]
+    shifted -= _row_sums(shifted)[:, None] / X.shape[1]
     return shifted
 
 
 def _squared_lengths(X: Floats) -> tuple[Floats, Ints]:
     """And the rows for which those come near to underflow or overflow."""
     with np.errstate(over="ignore"):
-        squares = row_sums(X * X)
+        squares = _row_sums(X * X)
     return squares, np.flatnonzero((squares < 1e-280) | (squares > 1e280))
 
 
@@ -243,7 +243,7 @@ def unit_rows(X: Floats, first: int = 0, problem: str = "the row is all zeros") 
             raise RowError(f"{problem}; remove the row", first + int(extreme[largest.argmin()]))
         X = X.copy()
         X[extreme] /= largest
-        squares[extreme] = row_sums(X[extreme] ** 2)
+        squares[extreme] = _row_sums(X[extreme] ** 2)
     return X / np.sqrt(squares)[:, None]
 
 

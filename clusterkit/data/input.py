@@ -10,10 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from clusterkit.data.rows.local import LocalRows
-from clusterkit.data.rows.spans import Rows
-from clusterkit.data.rows.sparse_rows import SparseRows
+from clusterkit.data.rows import LocalRows, Rows
 from clusterkit.data.schema import Schema
+from clusterkit.data.sparse_rows import SparseRows
 from clusterkit.errors import DataError, OptionError, RowError
 from clusterkit.options import thread_count
 from clusterkit.support import limits

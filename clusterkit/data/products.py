@@ -88,7 +88,7 @@ class GapTargets(Targets):
 def own_distances(distance: Distance, X: Floats | Sparse, anchors: Floats, own: Ints) -> Floats:
     """Each row's distance to the anchor that `own` names."""
     if not isinstance(X, np.ndarray):
-        from clusterkit.data.sparse.marks import sparse_paired
+        from clusterkit.data.sparse_distances import sparse_paired
 
         return sparse_paired(distance, X, anchors, own)
     return distance.paired(X, anchors if len(anchors) == 1 else anchors.take(own, axis=0))
@@ -97,7 +97,7 @@ def own_distances(distance: Distance, X: Floats | Sparse, anchors: Floats, own: 
 def distance_table(distance: Distance, X: Floats | Sparse, anchors: Floats) -> Floats:
     """`distance.between`, but by a matrix product where the job is large enough to gain."""
     if not isinstance(X, np.ndarray):
-        from clusterkit.data.sparse.marks import sparse_table
+        from clusterkit.data.sparse_distances import sparse_table
 
         return sparse_table(distance, X, anchors)
     is_small = X.size * len(anchors) < _WORTH_A_PRODUCT

@@ -1,6 +1,7 @@
 """What is known of the columns that are clustered. A model keeps it, to read new rows alike."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -10,27 +11,9 @@ from clusterkit.support.arrays import Flags
 
 type Levels = Mapping[str, Sequence[str]]
 _LATITUDE, _LONGITUDE = {"lat", "latitude"}, {"lon", "lng", "long", "longitude"}
-
-
-def place_of(name: str) -> str | None:
-    """Whether a name such as pickupLat or "Longitude (deg)" is a coordinate on the globe."""
-    words = {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+", name)}
-    return "latitude" if words & _LATITUDE else "longitude" if words & _LONGITUDE else None
-
-
-def level_name(column: str, level: str) -> str:
-    return f"{column}={level}"
-
-
-def sources_of(names: Sequence[str], levels: Levels) -> list[str]:
-    """For each name, the table's column that it comes from."""
-    owners = {level_name(column, level): column for column in levels for level in levels[column]}
-    return [owners.get(name, name) for name in names]
-
-
-def table_columns(names: Sequence[str], levels: Levels) -> list[str]:
-    """The same with each column once."""
-    return list(dict.fromkeys(sources_of(names, levels)))
+# From this length a list is taken for an embedding. Its coordinates mean nothing one by one, and
+# numbers in other units would swamp them.
+EMBEDDING = 16
 
 
 @dataclass(frozen=True)
@@ -71,3 +54,48 @@ class Schema:
             if was != now and ((was and now) or "%" in (was, now)):
                 had, has = (f'"{unit}"' if unit else "bare numbers" for unit in (was, now))
                 yield f'column "{name}" is in {has}, but the model was fitted in {had}'
+
+
+def place_of(name: str) -> str | None:
+    """Whether a name such as pickupLat or "Longitude (deg)" is a coordinate on the globe."""
+    words = {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+", name)}
+    return "latitude" if words & _LATITUDE else "longitude" if words & _LONGITUDE else None
+
+
+def level_name(column: str, level: str) -> str:
+    return f"{column}={level}"
+
+
+def sources_of(names: Sequence[str], levels: Levels) -> list[str]:
+    """For each name, the table's column that it comes from."""
+    owners = {level_name(column, level): column for column in levels for level in levels[column]}
+    return [owners.get(name, name) for name in names]
+
+
+def table_columns(names: Sequence[str], levels: Levels) -> list[str]:
+    """The same with each column once."""
+    return list(dict.fromkeys(sources_of(names, levels)))
+
+
+def list_of(name: str) -> str:
+    """The list that a coordinate belongs to. Any other name stands for itself."""
+    stem, _, place = name.rpartition("[")
+    return stem if stem and place.endswith("]") and place[:-1].isdecimal() else name
+
+
+def in_embedding(names: Sequence[str]) -> Flags:
+    lists = list(map(list_of, names))
+    lengths = Counter(lists)
+    pairs = zip(names, lists, strict=True)
+    return np.array([own != name and lengths[own] >= EMBEDDING for name, own in pairs], bool)
+
+
+def lists_once(names: Sequence[str]) -> list[str]:
+    """Distinct names, with "name (384 numbers)" in place of a list's coordinates."""
+    lists = list(map(list_of, names))
+    lengths = Counter(lists)
+    told = (
+        f"{own} ({lengths[own]:,} numbers)" if lengths[own] > 1 else name
+        for name, own in zip(names, lists, strict=True)
+    )
+    return list(dict.fromkeys(told))

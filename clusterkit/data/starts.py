@@ -12,7 +12,7 @@ from clusterkit.data.dataset import Dataset
 from clusterkit.data.distances import Distance, Geometry
 from clusterkit.data.random_stream import RandomStream
 from clusterkit.data.repeats import holder_among
-from clusterkit.data.rows.spans import PerSpan, Span
+from clusterkit.data.rows import PerSpan, Span
 from clusterkit.errors import DataError, OptionError, RowError
 from clusterkit.events import Listener, Progress
 from clusterkit.native.signatures import BATCH

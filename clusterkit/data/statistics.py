@@ -8,7 +8,7 @@ from functools import reduce
 import numpy as np
 
 from clusterkit import native
-from clusterkit.data.rows.spans import Rewrite, Rows, Span
+from clusterkit.data.rows import Rewrite, Rows, Span
 from clusterkit.errors import RowError
 from clusterkit.support.arrays import Floats
 

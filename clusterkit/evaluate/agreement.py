@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from clusterkit.support import limits
-from clusterkit.support.arrays import Ints
-from clusterkit.support.matching import best_matching
+from clusterkit.support.arrays import Ints, best_matching
 
 
 @dataclass

@@ -17,7 +17,7 @@ from clusterkit.evaluate.silhouettes import groups_of, silhouettes
 from clusterkit.evaluate.valleys import Grouping
 from clusterkit.events import Progress
 from clusterkit.methods.fcm import choosing_c
-from clusterkit.methods.fcm.runs import FcmFit
+from clusterkit.methods.fcm.fit import FcmFit
 from clusterkit.methods.kmeans.fit import fit, warn_of_remedy
 from clusterkit.methods.run_plan import RunPlan
 from clusterkit.option_sets import FcmOptions, KMeansOptions

@@ -7,8 +7,7 @@ import numpy as np
 
 from clusterkit.data.dataset import Dataset
 from clusterkit.data.distances import OBSERVED, SQEUCLIDEAN
-from clusterkit.data.rows.local import local
-from clusterkit.data.rows.spans import Span
+from clusterkit.data.rows import Span, local
 from clusterkit.support.arrays import Floats, Ints, sums_by
 
 

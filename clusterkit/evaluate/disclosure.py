@@ -13,7 +13,7 @@ from functools import cached_property
 import numpy as np
 
 from clusterkit.data.input import Input
-from clusterkit.data.rows.local import local
+from clusterkit.data.rows import local
 from clusterkit.data.schema import Schema, level_name
 from clusterkit.errors import DataWarning, OptionError, warn
 from clusterkit.evaluate.profile import MANY_LEVELS, Profile, clustered_lines, level_rows, ranked

@@ -6,7 +6,7 @@ import numpy as np
 
 from clusterkit.data.dataset import Dataset
 from clusterkit.data.random_stream import RandomStream
-from clusterkit.data.rows.local import local
+from clusterkit.data.rows import local
 from clusterkit.evaluate import side_by_side
 from clusterkit.events import Listener, Progress
 from clusterkit.support.arrays import Floats, cuts

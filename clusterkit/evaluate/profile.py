@@ -12,15 +12,13 @@ import numpy as np
 
 from clusterkit.data import statistics
 from clusterkit.data.input import local_rows
-from clusterkit.data.list_columns import in_embedding
-from clusterkit.data.preparation_steps import FillGaps, Standardize
-from clusterkit.data.rows.local import LocalRows
-from clusterkit.data.rows.spans import Rows, Span
-from clusterkit.data.rows.sparse_rows import SparseRows
-from clusterkit.data.schema import level_name
+from clusterkit.data.preparation import FillGaps, Standardize
+from clusterkit.data.rows import LocalRows, Rows, Span
+from clusterkit.data.schema import in_embedding, level_name
+from clusterkit.data.sparse_rows import SparseRows
 from clusterkit.evaluate.cluster_sums import ClusterSums, Figures, Ruler
-from clusterkit.methods.base_model import Model, numbered_columns
 from clusterkit.methods.base_result import Result
+from clusterkit.methods.model import Model, numbered_columns
 from clusterkit.support.arrays import Columns, Flags, Floats, Ints
 from clusterkit.support.memory import Workspace
 from clusterkit.support.threads import one_blas_thread

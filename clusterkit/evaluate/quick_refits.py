@@ -8,7 +8,7 @@ import numpy as np
 from clusterkit import native
 from clusterkit.data.dataset import Dataset
 from clusterkit.data.distances import SQEUCLIDEAN
-from clusterkit.data.rows.local import local
+from clusterkit.data.rows import local
 from clusterkit.native.signatures import (
     ABREAST,
     Matrix,

@@ -8,8 +8,7 @@ import numpy as np
 from clusterkit.data import products
 from clusterkit.data.dataset import Dataset
 from clusterkit.data.distances import SQEUCLIDEAN, Geometry
-from clusterkit.data.rows.local import local
-from clusterkit.data.rows.spans import with_gaps
+from clusterkit.data.rows import local, with_gaps
 from clusterkit.data.statistics import unchanged
 from clusterkit.errors import DataError
 from clusterkit.evaluate.criteria import Groups

@@ -8,7 +8,7 @@ import numpy as np
 from clusterkit import native
 from clusterkit.data.dataset import Dataset
 from clusterkit.data.random_stream import RandomStream
-from clusterkit.data.rows.local import local
+from clusterkit.data.rows import local
 from clusterkit.errors import warnings_kept
 from clusterkit.evaluate.quick_refits import KERNEL, QuickRefits
 from clusterkit.events import Listener, Progress

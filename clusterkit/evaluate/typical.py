@@ -7,8 +7,8 @@ from itertools import cycle, islice
 
 import numpy as np
 
-from clusterkit.data.list_columns import in_embedding
-from clusterkit.data.rows.local import local
+from clusterkit.data.rows import local
+from clusterkit.data.schema import in_embedding
 from clusterkit.io import arrow
 from clusterkit.io.blocks import read_ahead
 from clusterkit.io.table import Table

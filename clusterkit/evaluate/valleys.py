@@ -11,11 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clusterkit.data.dataset import Dataset, usable_rows
+from clusterkit.data.dataset import Dataset
 from clusterkit.data.distances import Geometry
-from clusterkit.data.preparation import Preparation
-from clusterkit.data.preparation_steps import Standardize, StandardizeRows
-from clusterkit.data.rows.spans import Span
+from clusterkit.data.preparation import Preparation, Standardize, StandardizeRows
+from clusterkit.data.rows import Span
 from clusterkit.data.schema import Schema, place_of
 from clusterkit.evaluate import side_by_side
 from clusterkit.support.arrays import Floats, Ints
@@ -137,7 +136,7 @@ def _keys(
     keys = np.empty(span.n)
     for part in span.chunks(span.p):
         keys[part] = np.einsum("ij,j->i", np.fmax(span.read(part) / 2 - low / 2, 0), mixture)
-    keys[~usable_rows(preparation, span)] = np.nan
+    keys[~preparation.usable(span)] = np.nan
     return keys, span.weighted(np.ones(span.n), slice(None))
 
 

@@ -9,10 +9,9 @@ import dask.array
 import numpy as np
 from dask.delayed import delayed
 
+from clusterkit.data.dask_rows import DaskRows, ShardRows, Shards, check_cluster, in_order
 from clusterkit.data.input import as_matrix, dask_client, local_rows
-from clusterkit.data.rows.dask_cluster import check_cluster, in_order
-from clusterkit.data.rows.dask_rows import DaskRows, ShardRows, Shards
-from clusterkit.data.rows.spans import Rows
+from clusterkit.data.rows import Rows
 from clusterkit.data.schema import table_columns
 from clusterkit.errors import DataError, OptionError
 from clusterkit.support import limits

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from clusterkit.data.input import Input, as_matrix, is_from, is_sparse, local_rows
-from clusterkit.data.rows.sparse_rows import compressed
 from clusterkit.data.schema import Schema, table_columns
+from clusterkit.data.sparse_rows import compressed
 from clusterkit.errors import DataWarning, OptionError, warn
 from clusterkit.io.requests import ColumnRequest, ReadKeywords, ReadOptions
 from clusterkit.option_sets import from_given

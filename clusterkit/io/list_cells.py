@@ -8,7 +8,7 @@ from contextlib import suppress
 import numpy as np
 import pyarrow as pa
 
-from clusterkit.data.list_columns import EMBEDDING
+from clusterkit.data.schema import EMBEDDING
 from clusterkit.errors import RowError
 from clusterkit.io import arrow
 from clusterkit.io.guess import list_text

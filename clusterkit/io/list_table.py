@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from clusterkit.data.list_columns import EMBEDDING, list_of
+from clusterkit.data.schema import EMBEDDING, list_of
 from clusterkit.errors import DataError, RowError
 from clusterkit.io import arrow, list_cells
 from clusterkit.io.blocks import Block

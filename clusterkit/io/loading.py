@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from clusterkit.data.input import Input, local_rows
-from clusterkit.data.rows.spans import Rows
+from clusterkit.data.rows import Rows
 from clusterkit.data.schema import Schema
 from clusterkit.errors import DataError
 from clusterkit.io.byte_source import stamp

@@ -3,7 +3,7 @@
 import numpy as np
 
 from clusterkit.data.input import Input
-from clusterkit.data.tails import has_long_tail
+from clusterkit.data.preparation import has_long_tail
 from clusterkit.errors import OptionError
 from clusterkit.events import Listener, Note
 from clusterkit.io.naming import Finder

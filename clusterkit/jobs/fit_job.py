@@ -17,8 +17,8 @@ from clusterkit.io.picture_signatures import is_picture
 from clusterkit.io.start_centres import parse_start
 from clusterkit.io.writing import write_rows
 from clusterkit.jobs.job import Given, Job
-from clusterkit.methods.base_model import Model
 from clusterkit.methods.base_result import Result
+from clusterkit.methods.model import Model
 from clusterkit.report.summary import disclosure_report, fit_report
 from clusterkit.saving.outputs import (
     PER_ROW,

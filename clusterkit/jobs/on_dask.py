@@ -25,8 +25,8 @@ from clusterkit.io.table import Features
 from clusterkit.io.writing import write_columns, write_rows
 from clusterkit.jobs.job import Job
 from clusterkit.jobs.scoring import Tally, score
-from clusterkit.methods.base_model import Model
 from clusterkit.methods.base_result import Result
+from clusterkit.methods.model import Model
 from clusterkit.options import refuse_on_dask
 from clusterkit.saving.archive import make_folder
 from clusterkit.saving.outputs import PER_ROW, row_results, write_output
@@ -38,7 +38,7 @@ try:
     from dask.delayed import delayed
     from distributed.comm.core import CommClosedError
 
-    from clusterkit.data.rows.dask_cluster import check_cluster, in_order
+    from clusterkit.data.dask_rows import check_cluster, in_order
     from clusterkit.io.dask_intake import on_workers, table_blocks
 except ImportError:
     raise OptionError("--scheduler needs Dask; install clusterkit with its dask extra") from None

@@ -10,8 +10,8 @@ from clusterkit.api.segmenting import fit_picture, label_picture, refuse_for_pic
 from clusterkit.errors import OptionError
 from clusterkit.io.formats.sheets import check_sheet_size
 from clusterkit.jobs.job import Job
-from clusterkit.methods.base_model import Model
 from clusterkit.methods.base_result import Result
+from clusterkit.methods.model import Model
 from clusterkit.pictures.painting import Canvas
 from clusterkit.pictures.picture_files import SUFFIXES, PictureFile, read_picture, suffix_for
 from clusterkit.pictures.segmentation import cluster_colours

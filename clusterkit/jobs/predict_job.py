@@ -8,7 +8,7 @@ from clusterkit.io.opening import open_table
 from clusterkit.io.picture_signatures import is_picture
 from clusterkit.jobs.job import Given, Job, warn_of_input
 from clusterkit.jobs.scoring import Tally, score
-from clusterkit.methods.base_model import Model
+from clusterkit.methods.model import Model
 from clusterkit.report.summary import prediction_report
 from clusterkit.saving.model_file import load_model
 

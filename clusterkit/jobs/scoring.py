@@ -13,8 +13,7 @@ from clusterkit.io.folders import Keys
 from clusterkit.io.requests import ColumnRequest
 from clusterkit.io.table import Table
 from clusterkit.io.writing import stream_rows
-from clusterkit.methods.base_model import Model
-from clusterkit.methods.drift import Drift
+from clusterkit.methods.model import Drift, Model
 from clusterkit.support.arrays import Columns, Floats, Ints
 from clusterkit.support.memory import Workspace
 

@@ -15,13 +15,11 @@ from clusterkit.data import statistics
 from clusterkit.data.dataset import Dataset, prepared
 from clusterkit.data.input import Input
 from clusterkit.data.random_stream import RandomStream
-from clusterkit.data.rows.local import LocalRows, local
-from clusterkit.data.rows.spans import Rows
+from clusterkit.data.rows import LocalRows, Rows, local
 from clusterkit.errors import DataError
 from clusterkit.events import Listener, ignore
 from clusterkit.io.requests import ReadKeywords
-from clusterkit.methods.base_model import Model
-from clusterkit.methods.baseline import Baseline, sampled_distances
+from clusterkit.methods.model import Baseline, Model, sampled_distances
 from clusterkit.methods.origin import Origin
 from clusterkit.option_values import PlotKind
 from clusterkit.options import Selection, refuse_on_sparse

@@ -10,7 +10,7 @@ from clusterkit.data.input import Input
 from clusterkit.data.random_stream import RandomStream
 from clusterkit.errors import warnings_kept
 from clusterkit.events import Event, HearsEveryRun, Iteration, RunChosen, RunStarted
-from clusterkit.methods.base_model import Model
+from clusterkit.methods.model import Model
 from clusterkit.support.arrays import Floats
 
 # Keywords that ask for more than the fit, and change nothing in it.

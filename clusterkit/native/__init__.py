@@ -13,7 +13,7 @@ from clusterkit.errors import ClusterkitWarning, warn
 from clusterkit.events import Listener, Note, Progress, ignore
 from clusterkit.native import store
 from clusterkit.native.store import Kernels
-from clusterkit.support import address_space
+from clusterkit.support import limits
 
 __all__ = ["Kernels", "load"]
 
@@ -85,7 +85,7 @@ def _link(code: store.Code) -> None:
 @cache
 def _can_link() -> bool:
     try:
-        if not address_space.has_room(_ROOM):
+        if not limits.has_room(_ROOM):
             raise MemoryError("`ulimit -v` leaves too little room")
         from clusterkit.native import host
 

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clusterkit.data.input import Input
-from clusterkit.data.preparation_steps import StandardizeRows
+from clusterkit.data.preparation import StandardizeRows
 from clusterkit.data.schema import Schema
 from clusterkit.errors import DataError
-from clusterkit.methods.base_model import Model
+from clusterkit.methods.model import Model
 from clusterkit.pictures.picture import GREY, RGB, Picture, band_names, looked_up
 from clusterkit.support.arrays import Floats, Ints, chunks
 from clusterkit.support.words import listing

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from clusterkit.data.list_columns import lists_once
-from clusterkit.data.preparation_steps import FillGaps, KeepGaps, Standardize, StandardizeRows
+from clusterkit.data.preparation import FillGaps, KeepGaps, Standardize, StandardizeRows
+from clusterkit.data.schema import lists_once
 from clusterkit.evaluate.disclosure import Disclosure
 from clusterkit.io.guess.personal import is_contact
 from clusterkit.methods.base_result import Result

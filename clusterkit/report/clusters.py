@@ -6,8 +6,8 @@ from functools import partial
 
 import numpy as np
 
-from clusterkit.data.list_columns import lists_once
-from clusterkit.data.preparation_steps import Standardize, StandardizeRows
+from clusterkit.data.preparation import Standardize, StandardizeRows
+from clusterkit.data.schema import lists_once
 from clusterkit.evaluate.profile import Profile, explained, outline_of
 from clusterkit.evaluate.typical import quotes_of
 from clusterkit.io.requests import EXCLUDED

@@ -7,13 +7,13 @@ from itertools import chain, islice
 
 import numpy as np
 
-from clusterkit.data.gap_counts import rows_lost
+from clusterkit.data.dataset import rows_lost
 from clusterkit.data.input import Input
-from clusterkit.data.preparation_steps import FillGaps, Standardize, StandardizeRows
+from clusterkit.data.preparation import FillGaps, Standardize, StandardizeRows, has_long_tail
 from clusterkit.data.schema import place_of
-from clusterkit.data.tails import fence, has_long_tail
 from clusterkit.io.guess.roles import is_answer_name, is_class_name
 from clusterkit.methods.base_result import Result
+from clusterkit.methods.model import fence
 from clusterkit.options import GAP_DISTANCES
 from clusterkit.support.arrays import Flags, Floats, Ints
 from clusterkit.support.words import count, listing, printable

@@ -9,9 +9,8 @@ from pathlib import PurePath
 
 import numpy as np
 
-from clusterkit.data.list_columns import lists_once
-from clusterkit.data.rows.local import local
-from clusterkit.data.schema import level_name
+from clusterkit.data.rows import local
+from clusterkit.data.schema import level_name, lists_once
 from clusterkit.errors import OptionError
 from clusterkit.evaluate.disclosure import Disclosure
 from clusterkit.evaluate.profile import Profile, explained

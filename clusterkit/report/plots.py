@@ -9,8 +9,7 @@ import numpy as np
 
 from clusterkit import options
 from clusterkit.data.input import Input
-from clusterkit.data.rows.local import local
-from clusterkit.data.rows.spans import Rows
+from clusterkit.data.rows import Rows, local
 from clusterkit.errors import OptionError
 from clusterkit.evaluate.disclosure import Disclosure
 from clusterkit.evaluate.silhouettes import of_labels

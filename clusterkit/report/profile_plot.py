@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from clusterkit.data.preparation_steps import Standardize, StandardizeRows
-from clusterkit.data.rows.local import local
+from clusterkit.data.preparation import Standardize, StandardizeRows
+from clusterkit.data.rows import local
 from clusterkit.methods.base_result import Result
 from clusterkit.report.figures import Panel, Plot, colour, marker, shaded
 from clusterkit.report.scatter import add_legend, add_shade_key, legend_labels, legend_width

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from clusterkit.methods.base_model import Model
+from clusterkit.methods.model import Model
 from clusterkit.pictures.painting import palette
 from clusterkit.pictures.picture import Picture
 from clusterkit.pictures.segmentation import pixel_counts

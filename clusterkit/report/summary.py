@@ -6,13 +6,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from clusterkit.data.list_columns import lists_once
-from clusterkit.data.preparation_steps import FillGaps
-from clusterkit.data.schema import Schema
+from clusterkit.data.preparation import FillGaps
+from clusterkit.data.schema import Schema, lists_once
 from clusterkit.evaluate.agreement import Agreement, agreement
 from clusterkit.io.requests import BY_REQUEST, TRUTH
-from clusterkit.methods.base_model import Model
 from clusterkit.methods.base_result import Result
+from clusterkit.methods.model import Model
 from clusterkit.options import is_auto
 from clusterkit.report.clusters import clusters_report
 from clusterkit.report.content import LINE_WIDTH, MOST_CLUSTERS, Content, Grid, clipped, text_width

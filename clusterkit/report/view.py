@@ -7,11 +7,9 @@ from functools import partial
 
 import numpy as np
 
-from clusterkit.data.list_columns import in_embedding, list_of
-from clusterkit.data.preparation_steps import Log
-from clusterkit.data.rows.local import local
-from clusterkit.data.rows.spans import Rows, with_gaps
-from clusterkit.data.schema import place_of
+from clusterkit.data.preparation import Log
+from clusterkit.data.rows import Rows, local, with_gaps
+from clusterkit.data.schema import in_embedding, list_of, place_of
 from clusterkit.methods.base_result import Result
 from clusterkit.support.arrays import Floats, Ints, cuts
 from clusterkit.support.memory import Workspace
@@ -213,7 +211,7 @@ def working_cells(
     preparation = result.model.preparation
     if not rows.is_sparse:
         return preparation.apply(rows.take(positions))[:, columns]
-    from clusterkit.data.sparse.sparse_dataset import working_rows
+    from clusterkit.data.sparse_rows import working_rows
 
     working, kept = working_rows(rows.compact(positions), preparation)
     return np.asarray(with_gaps(working[:, columns].toarray(), kept, np.nan, Workspace()))

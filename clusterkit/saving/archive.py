@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from clusterkit.data.rows.local import local
+from clusterkit.data.rows import local
 from clusterkit.errors import OptionError, OutputError
 from clusterkit.io.destination import Destination, check_mat_size, names_a_format, save_mat
 from clusterkit.methods.base_result import Result

@@ -10,9 +10,9 @@ import numpy as np
 from clusterkit import options
 from clusterkit.data.schema import Schema, table_columns
 from clusterkit.errors import DataError
-from clusterkit.methods.base_model import Model
 from clusterkit.methods.fcm.model import FcmModel
 from clusterkit.methods.kmeans.model import KMeansModel
+from clusterkit.methods.model import Model
 from clusterkit.support import limits
 from clusterkit.support.saved import Saved
 

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from clusterkit.data.rows.local import local
+from clusterkit.data.rows import local
 from clusterkit.io.destination import Sink
 from clusterkit.io.writing import Results, json_items, with_blanks, write_columns
-from clusterkit.methods.base_model import Model
 from clusterkit.methods.base_result import Result
+from clusterkit.methods.model import Model
 from clusterkit.saving.model_file import plain
 from clusterkit.support import limits
 from clusterkit.support.arrays import Columns, Floats, Ints, chunks

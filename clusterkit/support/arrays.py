@@ -1,4 +1,4 @@
-"""Array type names, and cutting rows into cache-sized pieces."""
+"""Array type names, cutting rows into cache-sized pieces, and small sums over arrays."""
 
 import math
 from collections.abc import Iterator
@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from clusterkit.support.threads import stop_if_asked
 
 type Floats = NDArray[np.float64]
 type Floats32 = NDArray[np.float32]
@@ -18,8 +20,10 @@ CACHE_CELLS = 1 << 16
 
 
 def cuts(rows: int, step: int) -> Iterator[slice]:
-    """Consecutive slices of at most `step` rows."""
-    return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
+    """Consecutive slices of at most `step` rows. A thread that is told to stop does so here."""
+    for start in range(0, rows, step):
+        stop_if_asked()
+        yield slice(start, min(start + step, rows))
 
 
 def chunks(rows: int, width: int) -> Iterator[slice]:
@@ -48,3 +52,33 @@ def aligned_zeros(*shape: int, dtype: type = np.float32) -> NDArray[Any]:
 def sums_by(labels: Ints, values: Floats, count: int) -> Floats:
     """The sum of the values under each label from 0 to `count` - 1."""
     return np.asarray(np.bincount(labels, values, count), np.float64)
+
+
+def best_matching(gains: NDArray[Any]) -> Ints:
+    """For each line of `gains`, its column in the matching that gains most; -1 if it has none.
+
+    This is the Hungarian method. SciPy's takes 0.2 s to import.
+    """
+    lines, columns = gains.shape
+    if lines > columns:
+        matches = np.full(lines, -1)
+        matches[best_matching(gains.T)] = np.arange(columns)
+        return matches
+    matches, owners, prices = np.full(lines, -1), np.full(columns, -1), np.zeros(columns)
+    for first in range(lines):
+        # Dijkstra's search for the cheapest chain of displacements that ends at a free column.
+        reach, before = np.full(columns, np.inf), np.full(columns, first)
+        is_open, line, offset = np.ones(columns, bool), first, 0.0
+        while line >= 0:
+            costs = prices - gains[line] + offset
+            is_nearer = is_open & (costs < reach)
+            reach[is_nearer], before[is_nearer] = costs[is_nearer], line
+            nearest = np.flatnonzero(is_open & (reach == reach[is_open].min()))
+            column = nearest[owners[nearest].argmin()]  # a free one if there is a choice
+            is_open[column], line = False, owners[column]
+            offset = reach[column] - prices[column] + gains[line, column]
+        prices[~is_open] += reach[column] - reach[~is_open]
+        while column >= 0:
+            owners[column] = line = before[column]
+            matches[line], column = column, matches[line]
+    return matches

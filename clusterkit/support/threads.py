@@ -1,11 +1,11 @@
 """The engine's threads, and keeping BLAS's own out of their way."""
 
-import ctypes
 import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar, copy_context
 from functools import cache, lru_cache, partial
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
@@ -39,9 +39,10 @@ class Threads(NamedTuple):
         share = _Share(function, items, args)
         try:
             for _ in range(min(self.most, len(items)) - 1):
+                # A helper gets the caller's context, which says what becomes of warnings.
                 # With no room for another thread, those that there are do all the work.
                 with suppress(RuntimeError):
-                    _pool(self.most).submit(share.help)
+                    _pool(self.most).submit(copy_context().run, share.help)
             return share.results()
         except BaseException:
             share.stop()
@@ -52,6 +53,15 @@ class _Stopped(BaseException):
     """Ends a helper's call, as KeyboardInterrupt has ended the main thread's."""
 
 
+_helping: ContextVar[_Share | None] = ContextVar("helping", default=None)
+
+
+def stop_if_asked() -> None:
+    """Ctrl-C reaches the main thread alone, so long work calls this between its blocks."""
+    if (share := _helping.get()) and share.is_stopped:
+        raise _Stopped
+
+
 class _Share:
     """Calls that are begun in order, each by whichever thread is free, the caller's among them."""
 
@@ -59,7 +69,7 @@ class _Share:
         self._calls = deque(enumerate(partial(function, item, *args) for item in items))
         self._results: list[Any] = [None] * len(items)
         self._errors: dict[int, BaseException] = {}
-        self._helpers: set[int] = set()
+        self._helpers, self.is_stopped = 0, False
         self._changed = threading.Condition(threading.Lock())
 
     def _work(self, caught: type[BaseException]) -> None:
@@ -69,18 +79,20 @@ class _Share:
             except IndexError:
                 return
             try:
+                stop_if_asked()
                 self._results[place] = call()
             except caught as error:
                 self._errors[place] = error
 
     def help(self) -> None:
+        _helping.set(self)
         try:
             with self._changed:
-                self._helpers.add(threading.get_ident())
+                self._helpers += 1
             self._work(BaseException)
         finally:
             with self._changed:
-                self._helpers.discard(threading.get_ident())
+                self._helpers -= 1
                 self._changed.notify()
 
     def results(self) -> list[Any]:
@@ -89,6 +101,7 @@ class _Share:
         with self._changed:
             while self._helpers:
                 self._changed.wait(0.1)  # on Windows, Ctrl-C cannot end a wait
+                stop_if_asked()
         results, self._results = self._results, []
         if self._errors:
             self._calls.clear()
@@ -96,13 +109,8 @@ class _Share:
         return results
 
     def stop(self) -> None:
-        """Ctrl-C reaches the main thread alone, and Python would wait for the others to finish."""
+        self.is_stopped = True
         self._calls.clear()
-        with self._changed:
-            for helper in self._helpers:
-                ctypes.pythonapi.PyThreadState_SetAsyncExc(
-                    ctypes.c_ulong(helper), ctypes.py_object(_Stopped)
-                )
 
 
 class _SharedLimit:

@@ -15,7 +15,7 @@ import pyarrow.dataset as ds
 import pytest
 
 import clusterkit as ck
-from clusterkit.data.rows import dask_cluster
+from clusterkit.data import dask_rows
 from clusterkit.events import Iteration
 
 pytestmark = pytest.mark.filterwarnings("ignore::clusterkit.DataWarning")
@@ -184,8 +184,8 @@ def test_a_worker_with_another_version_is_refused(client, monkeypatch, package, 
 
 
 def test_losing_the_last_worker_is_an_error(monkeypatch):
-    monkeypatch.setattr(dask_cluster, "_GRACE_SECONDS", 0.2)
-    monkeypatch.setattr(dask_cluster, "_POLL_SECONDS", 0.05)
+    monkeypatch.setattr(dask_rows, "_GRACE_SECONDS", 0.2)
+    monkeypatch.setattr(dask_rows, "_POLL_SECONDS", 0.05)
     addresses = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with (
         distributed.LocalCluster(n_workers=1, processes=False, protocol="tcp", **addresses) as lone,

@@ -11,7 +11,7 @@ from sklearn.datasets import load_wine
 
 import clusterkit as ck
 from clusterkit.methods.kmeans import evolution
-from clusterkit.support.matching import best_matching
+from clusterkit.support.arrays import best_matching
 
 WINE = load_wine().data
 

@@ -13,13 +13,12 @@ import clusterkit as ck
 from clusterkit import native
 from clusterkit.data import dataset, starts
 from clusterkit.data.distances import SQEUCLIDEAN
-from clusterkit.data.rows import local
 from clusterkit.events import ignore
 from clusterkit.io.intake import as_input
 from clusterkit.methods.kmeans.assignment import Assignment
 from clusterkit.methods.kmeans.fast import byte_screen, screens, tree_screen
 from clusterkit.methods.kmeans.fast.screens import ByteScreen, TileScreen, TreeScreen
-from clusterkit.methods.kmeans.partition import Partition
+from clusterkit.methods.kmeans.lloyd import Partition
 from clusterkit.native import signatures
 from clusterkit.option_sets import PrepareOptions
 
@@ -34,7 +33,7 @@ def use(monkeypatch):
         monkeypatch.setattr(screens, "choose_screen", lambda *_: maker)
         monkeypatch.setattr(native, "pays", lambda *_: kind is not Assignment)
 
-    monkeypatch.setattr(local, "_LEAST_BLOCK_CELLS", 1024)
+    monkeypatch.setattr("clusterkit.data.rows._LEAST_BLOCK_CELLS", 1024)
     return choose
 
 
@@ -163,7 +162,7 @@ def test_rows_in_place_give_what_a_copy_in_doubles_does(path, distance, monkeypa
         return [output.tobytes() for output in (*result, result.silhouettes, *soft)]
 
     found = everything(X)
-    monkeypatch.setattr(dataset, "_WIDE", 1000)
+    monkeypatch.setattr("clusterkit.data.rows._WIDE", 1000)
     assert found == everything(X.astype(float))
 
 

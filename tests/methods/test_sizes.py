@@ -9,7 +9,7 @@ from scipy.optimize import linear_sum_assignment
 
 import clusterkit as ck
 from clusterkit.events import Reassigned, RunStarted
-from clusterkit.methods.kmeans import balancing
+from clusterkit.methods.kmeans import sizes
 
 
 def best_total(D, least, most):
@@ -78,7 +78,7 @@ def test_far_outliers_and_equal_rows(path):
 def test_prices_from_a_sample_change_no_total(monkeypatch):
     X = oracle.blobs(0, 4000, 2, 7)
     totals = [ck.kmeans(X, start=X[:4], sizes=sizes).total for sizes in ("equal", "900:1200")]
-    monkeypatch.setattr(balancing, "_LEAST_THINNED_SIZE", 10**9)
+    monkeypatch.setattr(sizes, "_LEAST_THINNED_SIZE", 10**9)
     plain = [ck.kmeans(X, start=X[:4], sizes=sizes).total for sizes in ("equal", "900:1200")]
     assert totals == pytest.approx(plain, 1e-9)
 

@@ -12,7 +12,6 @@ from scipy import io, sparse
 
 import clusterkit as ck
 from clusterkit import native
-from clusterkit.data.rows import local
 
 pytestmark = pytest.mark.filterwarnings("ignore::clusterkit.RemedyWarning")
 both = pytest.mark.parametrize("distance", ["sqeuclidean", "cosine"])
@@ -30,7 +29,7 @@ def documents(seed, n=120, p=90, words=5, topics=4):
 @pytest.fixture(params=["scipy", "compiled"])
 def route(request, monkeypatch):
     monkeypatch.setattr(native, "pays", lambda name, *_: "sparse" in name and is_compiled)
-    monkeypatch.setattr(local, "_LEAST_BLOCK_CELLS", 16)
+    monkeypatch.setattr("clusterkit.data.rows._LEAST_BLOCK_CELLS", 16)
     is_compiled = request.param == "compiled"
 
 

@@ -19,7 +19,6 @@ from clusterkit.io import arrow
 from clusterkit.io.intake import as_input
 from clusterkit.io.numerals import NumberReader
 from clusterkit.methods.fcm import passes
-from clusterkit.methods.fcm.fast.compiled_sums import FUZZY, Twister
 from clusterkit.native import signatures
 
 pytestmark = pytest.mark.filterwarnings("ignore::clusterkit.ClusterkitWarning")
@@ -62,17 +61,6 @@ def test_the_kernel_reads_no_cell_that_arrow_reads_otherwise(cell, point):
     value = read_cells([cell], point)
     expected = NumberReader(point).plain(arrow.from_strings([cell]))
     assert np.isnan(value[0]) or value.tobytes() == expected.tobytes()
-
-
-@given(seed=st.integers(0, 2**32 - 1), before=st.integers(0, 700), rows=st.integers(1, 400))
-def test_the_twister_draws_what_the_stream_does(seed, before, rows):
-    stream = ck.rng(seed)
-    stream.skip(before)
-    twister = Twister(stream.position(), native.load(FUZZY))
-    twister.skip(rows)
-    stream.skip(rows)
-    np.testing.assert_array_equal(twister.rows(rows, 3), stream.rand(3, rows).T)
-    assert type(stream).resumed(twister.position()).rand(2).tolist() == stream.rand(2).tolist()
 
 
 @pytest.mark.parametrize("exponent", [1.001, 1.05, 1.5, 1.7, 2, 3, 7.3, 60])

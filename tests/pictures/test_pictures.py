@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from PIL import Image, ImageSequence
 
 import clusterkit as ck
-from clusterkit.data import colour
+from clusterkit.data import preparation
 from clusterkit.support import limits
 
 COLOURS = np.array([[200, 30, 30], [30, 200, 30], [30, 30, 200]])
@@ -74,7 +74,7 @@ def test_smoothing_sees_through_salt_and_pepper(method):
 
 
 def test_lab_has_the_published_values_of_white_and_red():
-    lab = colour.to_lab(np.array([[1.0, 1, 1], [1, 0, 0]]))
+    lab = preparation.to_lab(np.array([[1.0, 1, 1], [1, 0, 0]]))
     np.testing.assert_allclose(lab, [[100, 0, 0], [53.24, 80.09, 67.20]], atol=0.01)
 
 

@@ -14,7 +14,7 @@ import pytest
 
 import clusterkit as ck
 from clusterkit.options import byte_size
-from clusterkit.support import address_space, limits, memory
+from clusterkit.support import limits, memory
 
 
 @pytest.fixture
@@ -160,7 +160,7 @@ def test_a_command_runs_under_a_limit_on_address_space(kilobytes, shell, tmp_pat
     ],
 )
 def test_reaching_that_limit_gives_one_line_that_names_it(error, monkeypatch):
-    monkeypatch.setattr(address_space, "limit", lambda: 700_000_000)
-    monkeypatch.setattr(address_space, "_reserve_little", lambda: None)
-    with pytest.raises(ck.LimitError, match=r"`ulimit -v` allows 0\.7 GB"), address_space.spared():
+    monkeypatch.setattr(limits, "_address_space", lambda: 700_000_000)
+    monkeypatch.setattr(limits, "_reserve_little", lambda: None)
+    with pytest.raises(ck.LimitError, match=r"`ulimit -v` allows 0\.7 GB"), limits.spared():
         raise error

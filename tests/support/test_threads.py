@@ -6,6 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
+from clusterkit.errors import DataWarning, warn, warnings_kept
+from clusterkit.support.arrays import cuts
 from clusterkit.support.threads import Threads, one_blas_thread
 
 
@@ -51,24 +53,41 @@ def test_the_first_items_error_is_raised_though_a_later_one_fails_sooner():
         Threads(2).map(fail, range(5))
 
 
-def test_ctrl_c_stops_the_other_threads():
-    has_begun, has_ended, test_is_over = threading.Event(), threading.Event(), []
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_ctrl_c_stops_the_other_threads_between_blocks(is_nested):
+    count = 1 + is_nested
+    begun, ended, test_is_over = threading.Barrier(count + 1), threading.Semaphore(0), []
+
+    def endless(item):
+        try:
+            begun.wait(10)
+            any(test_is_over for _ in cuts(1 << 60, 1))
+        finally:
+            ended.release()
 
     def work(item):
         if threading.current_thread() is threading.main_thread():
-            has_begun.wait(10)
+            begun.wait(10)
             raise KeyboardInterrupt
-        try:
-            has_begun.set()
-            while not test_is_over:
-                pass
-        finally:
-            has_ended.set()
+        Threads(3).map(endless, range(count))
 
     with pytest.raises(KeyboardInterrupt):
         Threads(2).map(work, range(2))
-    test_is_over.append(has_ended.wait(10))
+    test_is_over.append(all(ended.acquire(timeout=10) for _ in range(count)))
     assert test_is_over == [True]
+    assert Threads(2).map(lambda n: len(list(cuts(n, 1))), range(9)) == list(range(9))
+
+
+def test_the_caller_keeps_the_warnings_of_its_helpers():
+    together = threading.Barrier(2)
+
+    def work(text):
+        together.wait(10)
+        warn(DataWarning(text))
+
+    with pytest.warns(DataWarning), warnings_kept() as kept:
+        Threads(2).map(work, "ab")
+    assert sorted(kept) == ["a", "b"]
 
 
 def test_work_is_done_with_no_room_for_a_thread(monkeypatch):

@@ -12,13 +12,12 @@ from clusterkit.api.estimators.protocol import Estimator
 from clusterkit.api.fitting import fcm, kmeans
 from clusterkit.data.input import as_matrix, is_from, local_rows
 from clusterkit.data.products import distance_table
-from clusterkit.data.rows.local import local
-from clusterkit.data.rows.spans import Rows
+from clusterkit.data.rows import Rows, local
 from clusterkit.data.statistics import Extent
 from clusterkit.errors import DataError, OptionError, RowError
 from clusterkit.io.intake import as_input, is_frame
-from clusterkit.methods.base_model import Model
 from clusterkit.methods.base_result import Result
+from clusterkit.methods.model import Model
 from clusterkit.option_values import DistanceName, Exponent, Missing, NormName
 from clusterkit.options import Selection, is_auto
 from clusterkit.support.arrays import Floats, Ints

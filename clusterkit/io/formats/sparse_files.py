@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from clusterkit.data.rows.sparse_rows import compressed
+from clusterkit.data.sparse_rows import compressed
 from clusterkit.errors import DataError, OptionError
 from clusterkit.io import naming
 from clusterkit.io.blocks import Block

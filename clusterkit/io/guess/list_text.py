@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from itertools import islice
 
-from clusterkit.data.list_columns import EMBEDDING
+from clusterkit.data.schema import EMBEDDING
 
 _NUMBER = r"(?>[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|nan|NaN|inf))"
 # One kind of mark all along, since "0,5 1,5" has decimal commas.

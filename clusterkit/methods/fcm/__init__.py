@@ -1,1 +1,1 @@
-"""Fuzzy c-means. Start at `fit.py`; `loop.py` alternates the two of `updates.py`."""
+"""Fuzzy c-means. `fit.py` alternates the two of `updates.py`, by way of `passes.py`."""

@@ -6,13 +6,10 @@ import numpy as np
 
 from clusterkit.data.dataset import Dataset
 from clusterkit.data.distances import SQEUCLIDEAN
-from clusterkit.data.rows.spans import Span
+from clusterkit.data.rows import Span
 from clusterkit.events import Progress
-from clusterkit.methods.fcm.fit import fit
-from clusterkit.methods.fcm.loop import Run
-from clusterkit.methods.fcm.memberships import Prototypes
-from clusterkit.methods.fcm.remedies import LOWER_EXPONENTS, lowered_warning
-from clusterkit.methods.fcm.runs import FcmFit
+from clusterkit.methods.fcm.fit import LOWER_EXPONENTS, FcmFit, Run, fit, lowered_warning
+from clusterkit.methods.fcm.updates import Prototypes
 from clusterkit.methods.run_plan import RunPlan
 from clusterkit.option_sets import FcmOptions
 from clusterkit.options import CRITERIA, DEFAULT_EXPONENT

@@ -6,8 +6,8 @@ import numpy as np
 
 from clusterkit.data.dataset import Dataset
 from clusterkit.methods.fcm.choosing_c import indices
+from clusterkit.methods.fcm.fit import FcmFit
 from clusterkit.methods.fcm.result import FcmResult
-from clusterkit.methods.fcm.runs import FcmFit
 from clusterkit.support.arrays import Floats
 
 

@@ -9,14 +9,15 @@ from numpy.typing import NDArray
 
 from clusterkit import options
 from clusterkit.data.distances import SQEUCLIDEAN
-from clusterkit.data.rows.spans import Rows
+from clusterkit.data.rows import Rows
 from clusterkit.data.schema import Schema
 from clusterkit.data.statistics import Extent
 from clusterkit.events import Listener, ignore
 from clusterkit.io.requests import ReadKeywords
-from clusterkit.methods.base_model import Model, numbered_columns
-from clusterkit.methods.fcm.memberships import Prototypes
+from clusterkit.methods.fcm.updates import Prototypes
+from clusterkit.methods.model import Drift, Model, numbered_columns
 from clusterkit.option_sets import FcmOptions
+from clusterkit.options import refuse_on_sparse
 from clusterkit.support.arrays import Columns, Floats, Ints, chunks
 from clusterkit.support.saved import Saved
 
@@ -64,6 +65,10 @@ class FcmModel(Model):
     ) -> Floats:
         """The memberships U (c, n) of new rows; NaN for a row that cannot be assigned."""
         return self.table(self.examined(X, threads, **reading)[0]).T
+
+    def examine(self, rows: Rows) -> Drift:
+        refuse_on_sparse(self.method if rows.is_sparse else None, "use a model from kmeans")
+        return super().examine(rows)
 
     def measure(self, X: Floats) -> Floats:
         return self._prototypes.memberships(self.preparation.apply(X), self.exponent).T

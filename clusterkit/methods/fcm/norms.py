@@ -7,9 +7,9 @@ import numpy as np
 
 from clusterkit.data import statistics
 from clusterkit.data.dataset import Dataset
-from clusterkit.data.rows.spans import Span
-from clusterkit.methods.fcm.memberships import Prototypes
-from clusterkit.methods.fcm.sums import WeightedSums
+from clusterkit.data.rows import Span
+from clusterkit.methods.fcm.passes import WeightedSums
+from clusterkit.methods.fcm.updates import Prototypes
 from clusterkit.support import limits
 from clusterkit.support.arrays import Floats
 

@@ -11,9 +11,8 @@ from clusterkit.data.input import Input
 from clusterkit.data.random_stream import RandomStream
 from clusterkit.events import ignore
 from clusterkit.methods.base_result import Result
-from clusterkit.methods.fcm.fit import fit
+from clusterkit.methods.fcm.fit import FcmFit, fit
 from clusterkit.methods.fcm.model import FcmModel
-from clusterkit.methods.fcm.runs import FcmFit
 from clusterkit.methods.run_plan import RunPlan
 from clusterkit.option_sets import FcmOptions
 from clusterkit.support.arrays import Floats, Ints

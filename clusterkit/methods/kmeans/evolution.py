@@ -13,11 +13,9 @@ import numpy as np
 from clusterkit.data.distances import Distance, Geometry, medians
 from clusterkit.data.random_stream import RandomStream
 from clusterkit.events import Listener, Progress
-from clusterkit.methods.kmeans import repair
-from clusterkit.methods.kmeans.lloyd import settle
-from clusterkit.methods.kmeans.partition import Partition
-from clusterkit.support.arrays import Floats, Floats32, Ints, sums_by
-from clusterkit.support.matching import best_matching
+from clusterkit.methods.kmeans import remedy
+from clusterkit.methods.kmeans.lloyd import Partition, settle
+from clusterkit.support.arrays import Floats, Floats32, Ints, best_matching, sums_by
 
 _CHILDREN, _SURVIVORS, _ELITE, _MUTATIONS = 16, 8, 2, 2
 _STEPS, _FINAL_STEPS, _MOST_GENERATIONS = 5, 10, 14
@@ -44,15 +42,15 @@ def improve(
     partition.reassign()
     size = min(max(_ROWS, _ROWS_A_CLUSTER * k), max(2 * k, _MOST_CELLS // _FINAL_ROWS // p))
     small, large = (_Sample(partition, masses, costs, times * size) for times in (1, _FINAL_ROWS))
-    centres, found, _ = repair.search(partition, costs, listen)
+    centres, found, _ = remedy.search(partition, costs, listen)
     total = float(found.sum())
     budget = _BUDGET + _BUDGET_A_DIFFERENCE * n * p * (k + 10)
     for finalist in _finalists(small, large, centres, budget, stream, listen):
         settle(partition, finalist)
-        repair.polish(partition)
+        remedy.polish(partition)
         if (reached := partition.total()) < total:
             centres, total = partition.centres, reached
-    is_lower = total < costs.sum() * (1 - repair.ROUNDING)
+    is_lower = total < costs.sum() * (1 - remedy.ROUNDING)
     settle(partition, large.in_old_order(centres) if is_lower else original)
 
 
@@ -158,7 +156,7 @@ class _Sample:
         self.is_whole = data.rows.n <= size
         rates = [size / 2 / masses.sum(), size / 2 / (costs.sum() or np.inf)]
         rates = [2 / max(data.extent.lightest, 1e-200), 0] if self.is_whole else rates
-        positions, self._labels, self.weights = repair.drawn(partition, np.outer(rates, np.ones(k)))
+        positions, self._labels, self.weights = remedy.drawn(partition, np.outer(rates, np.ones(k)))
         self._rows = data.rows.take(positions)
         self._filled = data.completed(self._rows)
         self._origin, self._scale = np.zeros(1), 1.0
@@ -209,8 +207,8 @@ class _Sample:
         """One of Lloyd's steps for each set: the new means, their masses, and each row's cost."""
         table, (sets, k, width) = self._table(centres), centres.shape
         costs = table.min(axis=1, keepdims=True)
-        members = np.equal(table, costs, out=table).reshape(sets * k, -1)
-        sums = (members @ self._terms).reshape(sets, k, -1) / self._units
+        belongs = np.equal(table, costs, out=table).reshape(sets * k, -1)
+        sums = (belongs @ self._terms).reshape(sets, k, -1) / self._units
         cells = sums[..., width:-1]
         means = np.divide(sums[..., :width], cells, out=centres.copy(), where=cells > 0)
         return means, sums[..., -1], costs[:, 0]
@@ -249,7 +247,7 @@ def _thresholds(X: Floats) -> tuple[Ints, Floats, Floats]:
     """Each bit's column and threshold, and the root of the stretch that it stands for."""
     each = max(_LEAST_THRESHOLDS, _BITS // X.shape[1])
     places = np.linspace(0, len(X) - 1, each + 1).astype(np.intp)
-    marks = np.sort(X, axis=0)[places].T
-    columns, lower = np.nonzero(np.diff(marks))
-    low, high = marks[columns, lower], marks[columns, lower + 1]
+    cuts = np.sort(X, axis=0)[places].T
+    columns, lower = np.nonzero(np.diff(cuts))
+    low, high = cuts[columns, lower], cuts[columns, lower + 1]
     return columns, (low + high) / 2, np.sqrt(high - low)

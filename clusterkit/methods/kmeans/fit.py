@@ -1,29 +1,31 @@
 """k-means from start to finish: replicates, the best of them, and the search for better."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from clusterkit.data import starts
 from clusterkit.data.dataset import Dataset
-from clusterkit.data.rows.spans import PerSpan
+from clusterkit.data.random_stream import RandomStream
+from clusterkit.data.rows import PerSpan, Span
+from clusterkit.data.statistics import unchanged
 from clusterkit.errors import ConvergenceWarning, FitError, RemedyWarning, warn
-from clusterkit.events import RunChosen, RunEnded, RunStarted, Searched, ignore
-from clusterkit.methods.kmeans import lloyd, repair
+from clusterkit.events import Listener, RunChosen, RunEnded, RunStarted, Searched, ignore
+from clusterkit.methods.kmeans import lloyd, remedy
 from clusterkit.methods.kmeans.assignment import Assignment
-from clusterkit.methods.kmeans.drawn_starts import partition_kind, replicate_starts
-from clusterkit.methods.kmeans.partition import Partition
+from clusterkit.methods.kmeans.lloyd import Partition, partition_kind
 from clusterkit.methods.run_plan import RunPlan
 from clusterkit.option_sets import KMeansOptions
 from clusterkit.options import SAFETY_ITERATIONS
-from clusterkit.support.arrays import Floats, Ints
+from clusterkit.support.arrays import Flags, Floats, Ints
 
 if TYPE_CHECKING:
     from clusterkit.methods.kmeans.online import Mover
 
-
-LARGE_JOB = 5e9  # rows x k x columns
+_LARGE_JOB = 5e9  # rows x k x columns
 
 
 @dataclass(frozen=True)
@@ -61,14 +63,14 @@ def fit(
     data.require_rows_for(k)
     fitter = _Fitter(data, k, options, plan)
     best = fitter.best_replicate()
-    may_mend = plan.start is None and best.converged and bool(best.masses.all())
-    if may_mend and not options.sizes:
-        if is_prepared and data.rows.n * k * data.rows.p < LARGE_JOB:
+    may_remedy = plan.start is None and best.converged and bool(best.masses.all())
+    if may_remedy and not options.sizes:
+        if is_prepared and data.rows.n * k * data.rows.p < _LARGE_JOB:
             best = fitter.searched(best)
         elif not options.refine:
-            best = fitter.mended(best)
+            best = fitter.remedied(best)
     if options.refine:
-        best = fitter.refined(best, may_mend)
+        best = fitter.refined(best, may_remedy)
     plan.listen(RunChosen(best.chosen, fitter.shown(best.total)))
     return best
 
@@ -78,7 +80,7 @@ class _Fitter:
         self.data, self.options, self.plan, self.runs = data, options, plan, list[Replicate]()
         self.max_iter, self.starts = (
             options.max_iter or SAFETY_ITERATIONS,
-            replicate_starts(data, k, plan),
+            _replicate_starts(data, k, plan),
         )
         if options.sizes:
             from clusterkit.methods.kmeans.sizes import SizedPartition
@@ -101,7 +103,7 @@ class _Fitter:
         return float(self.data.preparation.distances_out(total))
 
     def _snapshot(self, costs: Floats, chosen: int, converged: bool) -> KMeansFit:
-        partition, numbers = self.partition, self.partition.members.spawn(Assignment.numbered)
+        partition, numbers = self.partition, self.partition.assignments.spawn(Assignment.numbered)
         state = partition.centres, partition.masses, costs
         return KMeansFit(numbers, *state, chosen, converged, self.runs)
 
@@ -149,12 +151,12 @@ class _Fitter:
         return descent
 
     def refined(self, before: KMeansFit, must_untie: bool) -> KMeansFit:
-        from clusterkit.methods.kmeans.refine import refine
+        from clusterkit.methods.kmeans.online import refine
 
         best, listen = before, self.plan.listen
         descent = refine(self.mover, before.centres, self.plan.stream.aside(), listen)
         if must_untie:
-            repair.untie(self.partition)
+            remedy.untie(self.partition)
         if (costs := self.partition.costs()).sum() < before.total or must_untie:
             best = self._snapshot(costs, before.chosen, descent.converged)
         best.is_searched = before.is_searched
@@ -166,15 +168,15 @@ class _Fitter:
 
         stream, listen = self.plan.stream.aside(), self.plan.listen
         improve(self._back_at(before), before.masses, before.costs, stream, listen)
-        repair.untie(self.partition)
+        remedy.untie(self.partition)
         best = self._concluded(before)
         best.is_searched = True
         self._tell("A wider search", before, best)
         return best
 
-    def mended(self, before: KMeansFit) -> KMeansFit:
+    def remedied(self, before: KMeansFit) -> KMeansFit:
         listen = self.plan.listen
-        verdict = repair.mend(self._back_at(before), before.masses, before.costs, listen)
+        verdict = remedy.apply(self._back_at(before), before.masses, before.costs, listen)
         best = before
         if verdict.fault:
             best = self._concluded(before)
@@ -193,15 +195,49 @@ class _Fitter:
         """Where a search has left the partition."""
         if self.options.online_phase:
             self.mover.descend(lloyd.Descent(), self.max_iter, ignore)
-            repair.untie(self.partition)
+            remedy.untie(self.partition)
         return self._snapshot(self.partition.costs(), before.chosen, True)
 
     def _tell(self, search: str, before: KMeansFit, after: KMeansFit) -> None:
         self.plan.listen(Searched(search, self.shown(before.total), self.shown(after.total)))
 
 
-def warn_of_remedy(remedy: str) -> None:
-    message = f"MATLAB's start ended in {remedy}. --start plus keeps MATLAB's result."
+def _replicate_starts(data: Dataset, k: int, plan: RunPlan) -> Iterable[Floats]:
+    """Each replicate's first centres, in working units."""
+    if isinstance(plan.start, np.ndarray):
+        return [starts.in_working_units(data, centres) for centres in plan.start]
+    draw = {
+        "plus": partition_kind(data).plus_start,
+        "sample": starts.sample,
+        "uniform": starts.uniform,
+        "cluster": _cluster_start,
+    }[plan.start or "plus"]
+    return (draw(data, k, plan.stream, plan.listen) for _ in range(plan.replicates))
+
+
+def _cluster_start(data: Dataset, k: int, stream: RandomStream, listen: Listener) -> Floats:
+    """The centres of a random tenth of the rows."""
+    data = data.expanded()
+    tenth = data.rows.n // 10
+    if tenth > k:
+        chosen = starts.distinct_positions(data.rows.n, tenth, stream)
+        subset = data.with_rows(data.rows.rewritten(unchanged, partial(_is_among, chosen)))
+        if subset.distinct_rows(k) == k:
+            partition = partition_kind(data)(subset, k, 1, SAFETY_ITERATIONS, listen)
+            lloyd.settle(partition, starts.sample(subset, k, stream, listen))
+            return partition.centres
+    return starts.sample(data, k, stream, listen)
+
+
+def _is_among(positions: Ints, span: Span) -> Flags:
+    start, stop = positions.searchsorted([span.first, span.first + span.n])
+    is_chosen = np.zeros(span.n, bool)
+    is_chosen[positions[start:stop] - span.first] = True
+    return is_chosen
+
+
+def warn_of_remedy(fault: str) -> None:
+    message = f"MATLAB's start ended in {fault}. --start plus keeps MATLAB's result."
     warn(RemedyWarning(message))
 
 

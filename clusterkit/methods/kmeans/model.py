@@ -7,18 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clusterkit import options
-from clusterkit.data.dataset import prepared
+from clusterkit.data.dataset import distances_to, prepared
 from clusterkit.data.distances import DISTANCES
-from clusterkit.data.products import distance_table
-from clusterkit.data.rows.spans import Rows
+from clusterkit.data.rows import Rows
 from clusterkit.data.schema import Schema
 from clusterkit.data.statistics import Extent
 from clusterkit.events import Listener, ignore
-from clusterkit.methods.base_model import Model, numbered_columns
-from clusterkit.methods.drift import Drift
-from clusterkit.methods.kmeans.assignment import Assignment
-from clusterkit.methods.kmeans.fast.screens import assignments
-from clusterkit.methods.kmeans.sums import SumGrid
+from clusterkit.methods.kmeans.lloyd import partition_kind
+from clusterkit.methods.model import Model, numbered_columns
 from clusterkit.support.arrays import Columns, Floats, Ints, Sparse
 from clusterkit.support.saved import Saved
 from clusterkit.support.threads import one_blas_thread
@@ -36,36 +32,18 @@ class KMeansModel(Model):
     def _anchors(self) -> Floats:
         return np.ascontiguousarray(self.preparation.distance.anchors(self.working_centres))
 
-    def _drift(self, rows: Rows) -> Drift:
-        if not rows.is_sparse:
-            return super()._drift(rows)
-        from clusterkit.methods.kmeans.sparse.sparse_steps import SparseDrift
-
-        return SparseDrift.seen(rows, self.preparation)
-
     def measure(self, X: Floats | Sparse) -> Floats:
-        preparation = self.preparation
-        if not isinstance(X, np.ndarray):
-            from clusterkit.methods.kmeans.sparse.sparse_steps import sparse_measure
-
-            return sparse_measure(X, preparation, self._anchors)
-        table = distance_table(preparation.distance, preparation.apply(X), self._anchors)
-        return preparation.distances_out(table).T
+        return distances_to(self._anchors, X, self.preparation)
 
     def costs(self, X: Floats | Sparse) -> Floats:
         return np.asarray(np.fmin.reduce(self.measure(X), axis=1))
 
     def labels(self, rows: Rows, found: Extent, listen: Listener = ignore) -> Any:
-        if rows.is_sparse:
-            from clusterkit.methods.kmeans.sparse.sparse_steps import sparse_labels
-
-            return sparse_labels(rows, found, self.preparation, self._anchors, listen)
         data = prepared(rows, found, self.preparation)
         if not data.rows.n:
-            return rows.tabulate(lambda X: np.zeros(len(X), np.int64))
+            return rows.tabulate(lambda X: np.zeros(X.shape[0], np.int64))
         with one_blas_thread():
-            members = assignments(data, SumGrid.absent(), self.k, 1, 1, listen)
-            return data.rows.gather(members.spawn(_numbered_once, self._anchors))
+            return data.rows.gather(partition_kind(data).numbers(data, self._anchors, listen))
 
     def local_votes(self, rows: Rows, numbers: Ints, places: Ints) -> Iterator[NDArray[Any]]:
         from scipy.ndimage import correlate1d
@@ -78,9 +56,3 @@ class KMeansModel(Model):
         return (
             numbered_columns("distance", self.measure(X)) if emit == "D" else {"cluster": labels()}
         )
-
-
-def _numbered_once(members: Assignment, anchors: Floats) -> Ints:
-    """As `Assignment.numbered`, but without a copy, since no pass follows."""
-    members.restart(anchors)
-    return np.add(members.labels, 1, out=members.labels)

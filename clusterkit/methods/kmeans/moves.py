@@ -1,13 +1,14 @@
-"""Single-row moves that allow for the shift of both centres (Hartigan's rule).
+"""Single-row moves that allow for the shift of both centres (Hartigan's rule), and `--refine`'s
+swaps: move a centre, descend by such moves, keep or undo.
 
-These are bare loops. Python runs them as they are on small jobs, and `fast/compiled_moves.py`
-compiles the same functions for large ones, with the same arithmetic.
+These are bare loops. Python runs them as they are on small jobs, and `fast/` compiles the same
+functions for large ones, with the same arithmetic.
 
 Costs are sums of squared or absolute differences, without a distance's constant factor.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from clusterkit.data.distances import Geometry
 from clusterkit.native.signatures import (
@@ -15,6 +16,7 @@ from clusterkit.native.signatures import (
     LabelMatrix,
     Labels,
     LongCube,
+    LongMatrix,
     Longs,
     Matrix,
     Out,
@@ -25,6 +27,10 @@ from clusterkit.support.arrays import Floats
 SQUARED, SPHERICAL, ABSOLUTE = (int(geometry) for geometry in Geometry)
 # A move must gain more than rounding could explain, or ties would go back and forth for ever.
 _MARGIN = 1 - 1e-12
+# Gains dwindle from sweep to sweep, so a swap that is this many sweeps' gain behind is given up.
+_HOPE = 3.0
+# Rounding in the centres can feign gains for ever, and compiled code cannot be interrupted.
+_MOST_SWEEPS = 200
 
 
 class Points(NamedTuple):
@@ -42,9 +48,9 @@ class Clusters(NamedTuple):
     sizes: Out[Longs]  # (k,) members that carry weight
     # (k, 2, p). For means: the mean, and its direction on the sphere. For medians: the least and
     # greatest value that the median can take when one row joins or leaves.
-    marks: Out[Cube]
+    centres: Out[Cube]
     lengths: Out[Vector]  # (k,) of the mean, on the sphere
-    cursors: Out[LongCube]  # (k, 2, p) the ranks of the two marks; medians only
+    cursors: Out[LongCube]  # (k, 2, p) the ranks of those two values; medians only
     below: Out[Cube]  # (k, 2, p) the members' weight at lower ranks
 
 
@@ -70,18 +76,18 @@ def _cost(points: Points, clusters: Clusters, i: int, c: int, sign: float) -> fl
 
     For medians with unequal weights this errs towards moving, and `exact_cost` decides.
     """
-    X, marks = points.X, clusters.marks
+    X, centres = points.X, clusters.centres
     weight: float = points.weights[i]
     mass: float = clusters.masses[c]
     distance = 0.0
     if points.geometry == ABSOLUTE:
         for j in range(X.shape[1]):
             if sign > 0:
-                distance += max(marks[c, 0, j] - X[i, j], X[i, j] - marks[c, 1, j], 0.0)
+                distance += max(centres[c, 0, j] - X[i, j], X[i, j] - centres[c, 1, j], 0.0)
             else:
-                distance += max(X[i, j] - marks[c, 0, j], marks[c, 1, j] - X[i, j])
+                distance += max(X[i, j] - centres[c, 0, j], centres[c, 1, j] - X[i, j])
         return min(weight, mass) * distance
-    distance = _squared(X[i], marks[c, points.geometry])
+    distance = _squared(X[i], centres[c, points.geometry])
     if points.geometry == SQUARED:
         after = mass + sign * weight
         return weight * distance * mass / after if after > 0 else 0.0
@@ -99,7 +105,7 @@ def exact_cost(points: Points, clusters: Clusters, i: int, c: int, sign: float) 
     X, weight, mass = points.X, points.weights[i], clusters.masses[c]
     spare, cost = weight if sign < 0 else 0.0, 0.0
     for j in range(X.shape[1]):
-        x, left, right = X[i, j], clusters.marks[c, 0, j], clusters.marks[c, 1, j]
+        x, left, right = X[i, j], clusters.centres[c, 0, j], clusters.centres[c, 1, j]
         cost += min(weight, mass) * max(left - x, x - right, 0.0)
         below = clusters.below[c, 0, j]
         for rank in range(clusters.cursors[c, 0, j], clusters.cursors[c, 1, j] + 1):
@@ -113,7 +119,7 @@ def exact_cost(points: Points, clusters: Clusters, i: int, c: int, sign: float) 
     return cost
 
 
-def mark_medians(points: Points, clusters: Clusters, c: int) -> None:
+def bracket_medians(points: Points, clusters: Clusters, c: int) -> None:
     """Walk cluster c's cursors to the members that bracket its median."""
     order, weights, labels, mass = points.order, points.weights, clusters.labels, clusters.masses[c]
     for side in range(2):
@@ -131,7 +137,7 @@ def mark_medians(points: Points, clusters: Clusters, c: int) -> None:
             for ahead in range(rank, len(labels)):
                 member = order[j, ahead]
                 if labels[member] == c and weights[member] > 0:
-                    clusters.marks[c, side, j] = points.X[member, j]
+                    clusters.centres[c, side, j] = points.X[member, j]
                     clusters.cursors[c, side, j], clusters.below[c, side, j] = ahead, below
                     below += weights[member]
                     if below > goal:
@@ -139,7 +145,7 @@ def mark_medians(points: Points, clusters: Clusters, c: int) -> None:
 
 
 def _shift(points: Points, clusters: Clusters, i: int, c: int, sign: float) -> None:
-    X, marks, weight = points.X, clusters.marks, sign * points.weights[i]
+    X, centres, weight = points.X, clusters.centres, sign * points.weights[i]
     clusters.masses[c] += weight
     clusters.sizes[c] += int(sign)
     if points.geometry == ABSOLUTE:
@@ -147,16 +153,16 @@ def _shift(points: Points, clusters: Clusters, i: int, c: int, sign: float) -> N
             for j in range(X.shape[1]):
                 if points.ranks[j, i] < clusters.cursors[c, side, j]:
                     clusters.below[c, side, j] += weight
-        mark_medians(points, clusters, c)
+        bracket_medians(points, clusters, c)
         return
     share, squares = weight / clusters.masses[c], 0.0
     for j in range(X.shape[1]):
-        marks[c, 0, j] += share * (X[i, j] - marks[c, 0, j])
-        squares += marks[c, 0, j] * marks[c, 0, j]
+        centres[c, 0, j] += share * (X[i, j] - centres[c, 0, j])
+        squares += centres[c, 0, j] * centres[c, 0, j]
     if points.geometry == SPHERICAL:
         clusters.lengths[c] = math.sqrt(squares)
         for j in range(X.shape[1]):
-            marks[c, 1, j] = marks[c, 0, j] / clusters.lengths[c] if squares else 0.0
+            centres[c, 1, j] = centres[c, 0, j] / clusters.lengths[c] if squares else 0.0
 
 
 def can_leave(points: Points, clusters: Clusters, i: int) -> bool:
@@ -176,14 +182,14 @@ def _note_gaps(points: Points, clusters: Clusters, activity: Activity, c: int) -
     """Live cluster c is worth trying for every row, and every cluster for c's rows."""
     if points.geometry == ABSOLUTE:
         return
-    mark, discount, own = (
-        clusters.marks[c, points.geometry],
+    centre, discount, own = (
+        clusters.centres[c, points.geometry],
         _discount(points, clusters, c),
         math.inf,
     )
     for other in range(len(clusters.masses)):
         if other != c and clusters.sizes[other]:
-            gap = _squared(mark, clusters.marks[other, points.geometry])
+            gap = _squared(centre, clusters.centres[other, points.geometry])
             activity.clearance[other] = min(activity.clearance[other], gap * discount)
             own = min(own, gap * _discount(points, clusters, other))
     activity.clearance[c] = own
@@ -258,3 +264,72 @@ def sweep(points: Points, clusters: Clusters, activity: Activity, first: int, la
                 _note_gaps(points, clusters, activity, target)
                 gain += saving - cost
     return gain
+
+
+class Plan(NamedTuple):
+    swaps: LongMatrix  # (trials, 2) a cluster, and the row to move it to
+    allowances: Vector  # (trials,) the loss that each may bring and still be kept
+    least_gain: float
+    kept: Clusters  # room for a copy
+    best_labels: Out[Labels]
+
+
+def _relocate(points: Points, clusters: Clusters, activity: Activity, c: int, seed: int) -> float:
+    """Make row `seed` the only member of cluster c. Returns the gain, which is mostly a loss."""
+    gain = 0.0
+    for step in range(-1, len(points.X)):
+        i = seed if step < 0 else step
+        own = clusters.labels[i]
+        if (own == c) == (i == seed) or not can_leave(points, clusters, i):
+            continue
+        if i == seed:
+            target, cost = c, exact_cost(points, clusters, i, c, 1.0)
+        else:
+            target, cost = cheapest(points, clusters, activity, i, math.inf, True)
+        if target >= 0:
+            gain += exact_cost(points, clusters, i, own, -1.0) - cost
+            move(points, clusters, activity, i, target)
+    return gain
+
+
+def _copy(source: Any, target: Any) -> None:
+    for place in range(source.size):
+        target.flat[place] = source.flat[place]
+
+
+def _copy_clusters(source: Clusters, target: Clusters) -> None:
+    _copy(source.labels, target.labels)
+    _copy(source.masses, target.masses)
+    _copy(source.sizes, target.sizes)
+    _copy(source.centres, target.centres)
+    _copy(source.lengths, target.lengths)
+    _copy(source.cursors, target.cursors)
+    _copy(source.below, target.below)
+
+
+def anneal(points: Points, clusters: Clusters, activity: Activity, plan: Plan) -> float:
+    """Try each swap of the plan in turn, sweeping to a standstill after it.
+
+    `clusters` ends at the last swap kept. Returns the greatest gain on the way, whose labels are
+    left in the plan.
+    """
+    _copy_clusters(clusters, plan.kept)
+    level = best = 0.0
+    for trial in range(len(plan.swaps)):
+        begin_sweep(activity, 2)
+        gain = _relocate(points, clusters, activity, plan.swaps[trial, 0], plan.swaps[trial, 1])
+        needed, step = -plan.allowances[trial], math.inf
+        for _ in range(_MOST_SWEEPS):
+            if not (step > plan.least_gain and gain + _HOPE * step > needed):
+                break
+            step = sweep(points, clusters, activity, -len(clusters.masses), len(points.X))
+            gain += step
+        if gain > needed:
+            level += gain
+            _copy_clusters(clusters, plan.kept)
+            if level > best + plan.least_gain:
+                best = level
+                _copy(clusters.labels, plan.best_labels)
+        else:
+            _copy_clusters(plan.kept, clusters)
+    return best

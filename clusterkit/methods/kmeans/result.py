@@ -10,7 +10,7 @@ from clusterkit.data.dataset import Dataset
 from clusterkit.data.distances import SQEUCLIDEAN, Geometry
 from clusterkit.data.input import Input
 from clusterkit.data.random_stream import RandomStream
-from clusterkit.data.rows.local import LocalRows
+from clusterkit.data.rows import LocalRows
 from clusterkit.events import ignore
 from clusterkit.methods.base_result import Result
 from clusterkit.methods.kmeans.fit import KMeansFit, Replicate, fit

@@ -15,16 +15,16 @@ for _small in (
     moves.begin_sweep,
 ):
     helper(_small)
-for _large in (moves.exact_cost, moves._note_gaps, moves._shift, moves.move, moves.mark_medians):
+for _large in (moves.exact_cost, moves._note_gaps, moves._shift, moves.move, moves.bracket_medians):
     callee(_large)
 
-KERNELS = moves.mark_medians, moves.sweep
+KERNELS = moves.bracket_medians, moves.sweep
 
 
 def self_test(kernels: Kernels) -> bool:
     points, clusters, activity = muddled_line()
     for cluster in range(2):
-        kernels.mark_medians(points, clusters, cluster)
+        kernels.bracket_medians(points, clusters, cluster)
     gain = kernels.sweep(points, clusters, activity, -2, 6)
     return bool(gain == 8 and clusters.labels.tolist() == [0, 0, 0, 1, 1, 1])
 

@@ -6,10 +6,9 @@ import numpy as np
 
 from clusterkit import native
 from clusterkit.data.distances import SQEUCLIDEAN, Geometry
-from clusterkit.data.rows.spans import ALL, Span
-from clusterkit.methods.kmeans.assignment import Assignment
+from clusterkit.data.rows import ALL, Span
+from clusterkit.methods.kmeans.assignment import Assignment, SumGrid
 from clusterkit.methods.kmeans.fast.records import Members
-from clusterkit.methods.kmeans.sums import SumGrid
 from clusterkit.support.arrays import Floats
 from clusterkit.support.memory import Workspace
 

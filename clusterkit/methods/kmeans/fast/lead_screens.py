@@ -16,6 +16,7 @@ from clusterkit.methods.kmeans.fast.kernel_screen import KernelScreen
 from clusterkit.methods.kmeans.fast.sketch import Sketch, may_pay, sketch_for
 from clusterkit.native.signatures import ABREAST, BATCH, Stored, steps_a_call, stored
 from clusterkit.support.arrays import Floats, Ints, aligned_zeros, chunks, cuts, round_up
+from clusterkit.support.threads import stop_if_asked
 
 # A sketch that fails on this share of many rows is given up.
 _USELESS_SKETCH = 0.7
@@ -141,6 +142,7 @@ class TileScreen(LeadScreen, KernelScreen):
             np.fmin(points, np.inf, out=self.brief.narrow[: len(anchors)])
         state = self.rows, self.full, self.brief, self.centres, self.scratch
         for part in self.calls:
+            stop_if_asked()
             self.kernels.screen_rows(*state, anchors, part.start, part.stop)
         moved, sketched, unsettled = self.scratch.tally.tolist()
         if unsettled > max(_USELESS_SKETCH * sketched, len(self.leads) / 8):

@@ -9,15 +9,13 @@ from clusterkit import native
 from clusterkit.data import codes, products, starts
 from clusterkit.data.dataset import Dataset
 from clusterkit.data.distances import Distance, Geometry
-from clusterkit.data.rows.spans import PerSpan, Rows, Span
+from clusterkit.data.rows import PerSpan, Rows, Span
 from clusterkit.events import Listener
-from clusterkit.methods.kmeans.assignment import Assignment
+from clusterkit.methods.kmeans.assignment import Assignment, GapScreen, SumGrid
 from clusterkit.methods.kmeans.fast.byte_screen import ByteScreen
 from clusterkit.methods.kmeans.fast.kernel_screen import KernelScreen
 from clusterkit.methods.kmeans.fast.lead_screens import ArrayScreen, TileScreen
 from clusterkit.methods.kmeans.fast.tree_screen import TreeScreen
-from clusterkit.methods.kmeans.gaps import GapScreen
-from clusterkit.methods.kmeans.sums import SumGrid
 
 # Below this many differences a pass, a screen's bookkeeping costs more than it saves.
 _WORTH_SCREENING = 40_000

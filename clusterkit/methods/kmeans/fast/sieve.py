@@ -42,11 +42,11 @@ def _costs(
     geometry: int, clusters: Clusters, X: Floats, weights: Floats, chosen: Ints, sign: float
 ) -> Floats:
     """`moves._cost` of the rows, for the clusters that `chosen` sets beside them."""
-    marks, masses = clusters.marks[chosen], clusters.masses[chosen]
+    centres, masses = clusters.centres[chosen], clusters.masses[chosen]
     if geometry == moves.ABSOLUTE:
-        beyond = np.maximum(sign * (marks[..., 0, :] - X), sign * (X - marks[..., 1, :]))
+        beyond = np.maximum(sign * (centres[..., 0, :] - X), sign * (X - centres[..., 1, :]))
         return np.asarray(np.minimum(weights, masses) * np.maximum(beyond, 0).sum(axis=-1))
-    gaps = X - marks[..., geometry, :]
+    gaps = X - centres[..., geometry, :]
     distances = np.einsum("...j,...j->...", gaps, gaps)
     if geometry == moves.SQUARED:
         return np.asarray(weights * distances * masses / (masses + sign * weights))

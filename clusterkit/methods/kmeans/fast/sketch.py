@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from clusterkit.data.rows.spans import Span
+from clusterkit.data.rows import Span
 from clusterkit.support.arrays import Floats
 
 _WIDTHS = (8, 16, 24, 32)

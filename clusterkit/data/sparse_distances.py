@@ -1,7 +1,7 @@
 """Distances from sparse rows to dense anchors, as |x|^2 - 2 x.a + |a|^2.
 
-That costs a row's stored cells alone, but it rounds otherwise than the definition, which `exact`
-follows. So `exact` has the last word on a close call, and wherever the digits have cancelled.
+That costs a row's stored cells alone, but it rounds otherwise than the definition, which `_exact`
+follows. So `_exact` has the last word on a close call, and wherever the digits have cancelled.
 """
 
 from collections.abc import Callable
@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from clusterkit.data.distances import Distance, Geometry
-from clusterkit.data.rows.sparse_rows import across, spread
+from clusterkit.data.sparse_rows import across, spread
 from clusterkit.support.arrays import (
     Flags,
     Floats,
@@ -29,20 +29,25 @@ _MERGED_CELLS = 1 << 19
 _LINE = 16  # singles to a cache line
 
 
-def slots_for(columns: Ints, p: int) -> tuple[Ints, Ints]:
-    """Those of p columns that occur, and each one's place among them."""
-    occurs = np.zeros(p, bool)
-    occurs[columns] = True
-    return np.flatnonzero(occurs), occurs.cumsum(dtype=np.int32) - 1
+def sparse_table(distance: Distance, X: Sparse, anchors: Floats) -> Floats:
+    """(k, n) distances."""
+    return CentreTable.of(distance, anchors, *slots_for(X.indices, X.shape[1])).distances(X)
 
 
-def blank_tables(lines: int, k: int) -> tuple[Floats, Floats32]:
-    """A kernel reads whole vectors of the second, which may reach into one more line."""
-    return np.zeros((lines + 1, k)), aligned_zeros(lines + 1, round_up(k, _LINE))
+def sparse_paired(
+    distance: Distance, X: Sparse, anchors: Floats, labels: Ints, squares: Floats | None = None
+) -> Floats:
+    """Each row's distance to the anchor that its label names. `squares` are the rows', if known."""
+    squares = row_squares(distance, X) if squares is None else squares
+    sizes = squares + _squared_lengths(distance, anchors).take(labels)
+    sums = sizes - 2 * _dots(X, anchors, labels)
+    rows = np.flatnonzero(sums < _CANCELLED * sizes)
+    sums[rows] = _exact(distance, X, rows, anchors.__getitem__, labels[rows])
+    return sums * distance.factor(X.shape[1])
 
 
 @dataclass
-class Marks:
+class CentreTable:
     """k anchors on their side, so that each cell of a row meets them all in one run of memory."""
 
     distance: Distance
@@ -63,7 +68,7 @@ class Marks:
             table[part] = anchors[:, used[part]].T
         with np.errstate(over="ignore"):
             narrow[:, :k] = table
-        squares = squared_lengths(distance, anchors)
+        squares = _squared_lengths(distance, anchors)
         return cls(distance, slots, table, narrow, np.ones(k), squares, anchors.__getitem__)
 
     @property
@@ -80,8 +85,8 @@ class Marks:
     def contenders(self, X: Sparse) -> Floats:
         """(k, n) figures that are least, and tied, just where the exact distances are."""
         table, sizes = self.estimates(X)
-        blur = sizes * self.rounding + 1e-300
-        may_win = table - blur <= np.fmin.reduce(table + blur, axis=1)[:, None]
+        margin = sizes * self.rounding + 1e-300
+        may_win = table - margin <= np.fmin.reduce(table + margin, axis=1)[:, None]
         is_close = may_win & (may_win.sum(axis=1) > 1)[:, None]
         if _is_spherical(self.distance):
             is_close &= table != 2  # a row with no column in common, whose figure is exact
@@ -94,16 +99,28 @@ class Marks:
         self._correct(X, table, table < _CANCELLED * sizes)
         return table.T * self.distance.factor(X.shape[1])
 
-    def _correct(self, X: Sparse, table: Floats, is_doubtful: Flags) -> None:
-        rows, clusters = np.nonzero(is_doubtful)
-        table[rows, clusters] = exact(self.distance, X, rows, self.anchors_of, clusters)
+    def _correct(self, X: Sparse, table: Floats, is_unsure: Flags) -> None:
+        rows, clusters = np.nonzero(is_unsure)
+        table[rows, clusters] = _exact(self.distance, X, rows, self.anchors_of, clusters)
+
+
+def slots_for(columns: Ints, p: int) -> tuple[Ints, Ints]:
+    """Those of p columns that occur, and each one's place among them."""
+    occurs = np.zeros(p, bool)
+    occurs[columns] = True
+    return np.flatnonzero(occurs), occurs.cumsum(dtype=np.int32) - 1
+
+
+def blank_tables(lines: int, k: int) -> tuple[Floats, Floats32]:
+    """A kernel reads whole vectors of the second, which may reach into one more line."""
+    return np.zeros((lines + 1, k)), aligned_zeros(lines + 1, round_up(k, _LINE))
 
 
 def _is_spherical(distance: Distance) -> bool:
     return distance.geometry is Geometry.SPHERICAL
 
 
-def squared_lengths(distance: Distance, anchors: Floats) -> Floats:
+def _squared_lengths(distance: Distance, anchors: Floats) -> Floats:
     """On the sphere they are 1 by definition, so that rounding breaks no tie."""
     return anchors[:, 0] * 0 + 1 if _is_spherical(distance) else np.vecdot(anchors, anchors)
 
@@ -112,7 +129,7 @@ def row_squares(distance: Distance, X: Sparse) -> Floats:
     return np.ones(X.shape[0]) if _is_spherical(distance) else across(X, np.square(X.data))
 
 
-def exact(
+def _exact(
     distance: Distance, X: Sparse, rows: Ints, anchors_of: Callable[[Ints], Floats], clusters: Ints
 ) -> Floats:
     """For pairs of a row and a cluster, the squared differences added up in column order.
@@ -149,20 +166,3 @@ def _dots(X: Sparse, anchors: Floats, labels: Ints) -> Floats:
         return np.asarray(X @ anchors[0])
     cells = spread(X, labels.astype(np.intp) * X.shape[1]) + X.indices
     return across(X, X.data * anchors.take(cells))
-
-
-def sparse_paired(
-    distance: Distance, X: Sparse, anchors: Floats, labels: Ints, squares: Floats | None = None
-) -> Floats:
-    """Each row's distance to the anchor that its label names. `squares` are the rows', if known."""
-    squares = row_squares(distance, X) if squares is None else squares
-    sizes = squares + squared_lengths(distance, anchors).take(labels)
-    sums = sizes - 2 * _dots(X, anchors, labels)
-    rows = np.flatnonzero(sums < _CANCELLED * sizes)
-    sums[rows] = exact(distance, X, rows, anchors.__getitem__, labels[rows])
-    return sums * distance.factor(X.shape[1])
-
-
-def sparse_table(distance: Distance, X: Sparse, anchors: Floats) -> Floats:
-    """(k, n) distances."""
-    return Marks.of(distance, anchors, *slots_for(X.indices, X.shape[1])).distances(X)

@@ -14,8 +14,7 @@ from clusterkit.data.distances import Distance, Geometry
 from clusterkit.data.products import distance_table, own_distances
 from clusterkit.events import Listener, Progress, ignore
 from clusterkit.methods.kmeans.assignment import Assignment
-from clusterkit.methods.kmeans.lloyd import descend, settle
-from clusterkit.methods.kmeans.partition import Partition
+from clusterkit.methods.kmeans.lloyd import Partition, descend, settle
 from clusterkit.options import SAFETY_ITERATIONS
 from clusterkit.support.arrays import Floats, Ints, Sparse, chunks, cuts, sums_by
 
@@ -33,33 +32,12 @@ _POLISHED_CELLS = 1 << 16
 _MOST_TIE_ROUNDS = 100  # only rounding could make them go on
 
 
-class Split(NamedTuple):
-    gain: float
-    cluster: int
-    halves: Floats  # (2, p)
-
-
-class Merge(NamedTuple):
-    loss: float
-    kept: int
-    freed: int
-    centre: Floats
-
-
-type Swap = tuple[Split, Merge]
-
-
-def margin(costs: Floats) -> float:
-    """By how much a total must fall to be clearly better: half an average cluster's cost."""
-    return float(costs.mean() / 2)
-
-
-class Mending(NamedTuple):
-    fault: str | None  # of the run, which was then mended
+class Verdict(NamedTuple):
+    fault: str | None  # of the run, which was then remedied
     lowest: float  # of the totals met on the way
 
 
-def mend(partition: Partition, masses: Floats, costs: Floats, listen: Listener) -> Mending:
+def apply(partition: Partition, masses: Floats, costs: Floats, listen: Listener) -> Verdict:
     """Go on from the centres of a converged run with these masses and costs.
 
     If it has a fault, the partition is left at a sound result.
@@ -72,17 +50,17 @@ def mend(partition: Partition, masses: Floats, costs: Floats, listen: Listener) 
     # Beside a few large groups, a small one is worth less than the margin but more than is typical.
     # Twice the median. NumPy's own would import its masked arrays, a delay to every small run.
     middles = np.sort(found)[[(len(found) - 1) // 2, len(found) // 2]]
-    fall = min(margin(costs), float(middles.sum()) or np.inf)
+    fall = min(_margin(costs), float(middles.sum()) or np.inf)
     if found.sum() < costs.sum() - fall * _PROMISE:
         settle(partition, centres)
         untie(partition)
         if partition.total() < costs.sum() - fall:
-            return Mending("a poor minimum, which was mended", lowest)
+            return Verdict("a poor minimum, which was mended", lowest)
     if not has_ties:
-        return Mending(None, lowest)
+        return Verdict(None, lowest)
     settle(partition, original)
     untie(partition)
-    return Mending("ties that predict would break otherwise, so those rows were moved", lowest)
+    return Verdict("ties that predict would break otherwise, so those rows were moved", lowest)
 
 
 def untie(partition: Partition) -> None:
@@ -104,7 +82,7 @@ def search(partition: Partition, costs: Floats, listen: Listener) -> tuple[Float
     affordable = min(_LONG_SHOT_ROWS // n, _LONG_SHOT_DIFFERENCES // (n * centres.size))
     for rounds in count(1):
         listen(Progress("Looking for merged groups", rounds, None))
-        total, step = costs.sum(), margin(costs)
+        total, step = costs.sum(), _margin(costs)
         long_shots = _MORE_LONG_SHOTS if total < first - step / 5 else _LONG_SHOTS
         for swaps in _trials(partition, costs, min(affordable, long_shots)):
             settle(partition, _swapped(centres, swaps), TRIAL_ITERATIONS)
@@ -120,6 +98,11 @@ def search(partition: Partition, costs: Floats, listen: Listener) -> tuple[Float
     return centres, costs, lowest
 
 
+def _margin(costs: Floats) -> float:
+    """By how much a total must fall to be clearly better: half an average cluster's cost."""
+    return float(costs.mean() / 2)
+
+
 def polish(partition: Partition) -> bool:
     """Move single rows by Hartigan's rule, where clusters are small enough for one row to shift
     them. No two moves of a pass share a cluster, so each gains what it promised."""
@@ -128,7 +111,7 @@ def polish(partition: Partition) -> bool:
         return False
     before = partition.centres
     for _ in range(TRIAL_ITERATIONS):
-        found = partition.members.per_block(_single_moves, partition.anchors, partition.masses)
+        found = partition.assignments.per_block(_single_moves, partition.anchors, partition.masses)
         busy, moves = dict[int, tuple[float, int, int]](), []
         for gain, position, own, target in sorted(found, reverse=True):
             move = gain, own, target  # which equal rows make together
@@ -143,14 +126,14 @@ def polish(partition: Partition) -> bool:
 
 
 def _single_moves(
-    members: Assignment, anchors: Floats, masses: Floats
+    assignment: Assignment, anchors: Floats, masses: Floats
 ) -> list[tuple[float, int, int, int]]:
     """The gain, position, cluster and target of each row that gains by moving."""
-    span, own = members.span, members.labels
+    span, own = assignment.span, assignment.labels
     # If one of a heavy row's repeats gains, so do the rest.
     weights = np.minimum(span.weighted(np.ones(len(own)), slice(None)), 1)
     places = np.arange(len(own))
-    table = distance_table(members.distance, span.compact(), anchors) * masses[:, None]
+    table = distance_table(assignment.distance, span.compact(), anchors) * masses[:, None]
     left = masses[own] - weights
     savings = table[own, places] / np.where(left > 0, left, np.inf)
     table /= masses[:, None] + weights
@@ -159,6 +142,22 @@ def _single_moves(
     rows = np.flatnonzero(gains > 0)
     columns = gains[rows], span.first + rows, own[rows], table[:, rows].argmin(axis=0)
     return list(zip(*(column.tolist() for column in columns), strict=True))
+
+
+class Split(NamedTuple):
+    gain: float
+    cluster: int
+    halves: Floats  # (2, p)
+
+
+class Merge(NamedTuple):
+    loss: float
+    kept: int
+    freed: int
+    centre: Floats
+
+
+type Swap = tuple[Split, Merge]
 
 
 def _swapped(centres: Floats, swaps: list[Swap]) -> Floats:
@@ -190,7 +189,7 @@ def _trials(partition: Partition, costs: Floats, long_shots: int) -> list[list[S
     singles = list(product(splits[:long_shots], merges[:long_shots]))
     singles.sort(key=lambda swap: swap[1].loss - swap[0].gain)
     promised = sum(split.gain - merge.loss for split, merge in paying)
-    return [paying] * (promised > _PROMISE * margin(costs)) + [[s] for s in singles[:long_shots]]
+    return [paying] * (promised > _PROMISE * _margin(costs)) + [[s] for s in singles[:long_shots]]
 
 
 def _merges(partition: Partition) -> list[Merge]:
@@ -218,7 +217,7 @@ def _splits(partition: Partition, costs: Floats, clusters: Ints) -> Iterator[Spl
     for cluster, X, weights in _samples(partition, rates):
         anchor, alike = partition.anchors[cluster, None], np.zeros(len(weights), np.intp)
         seen = weights @ own_distances(distance, X, anchor, alike)
-        if costs[cluster] - seen > _PROMISE * margin(costs):
+        if costs[cluster] - seen > _PROMISE * _margin(costs):
             missed.append(cluster)
         else:
             yield _split(distance, cluster, X, weights)
@@ -249,22 +248,24 @@ def _samples(partition: Partition, rates: Floats) -> Iterator[tuple[int, Floats,
 
 def drawn(partition: Partition, rates: Floats) -> tuple[Ints, Ints, Floats]:
     """The positions and labels of a sample, and the weight that each row stands for."""
-    parts = partition.members.per_block(_draw, partition.anchors, rates)
+    parts = partition.assignments.per_block(_draw, partition.anchors, rates)
     positions, labels, weights = map(np.concatenate, zip(*parts, strict=True))
     return positions, labels, weights
 
 
-def _draw(members: Assignment, anchors: Floats, rates: Floats) -> list[tuple[Ints, Ints, Floats]]:
+def _draw(
+    assignment: Assignment, anchors: Floats, rates: Floats
+) -> list[tuple[Ints, Ints, Floats]]:
     """A row's chance is its weight times its cluster's first rate, plus its cost times the second.
 
     Its lot follows from its position alone, by steps of the golden ratio.
     """
-    span, parts = members.span, []
+    span, parts = assignment.span, []
     for part in span.chunks(span.row_cells if rates[1].any() else 1):
-        labels = members.labels[part]
+        labels = assignment.labels[part]
         rate = rates[0].take(labels)
         if rates[1].any():
-            rate += rates[1].take(labels) * members.own_distances(anchors, part)
+            rate += rates[1].take(labels) * assignment.own_distances(anchors, part)
         first, chances = span.first + part.start, np.minimum(span.weighted(rate, part), 1)
         lots = (np.arange(len(labels), dtype=np.uint32) + first % 2**32) * np.uint32(0x9E3779B9)
         chosen = np.flatnonzero(lots < chances * 2.0**32)
@@ -276,7 +277,7 @@ def _draw(members: Assignment, anchors: Floats, rates: Floats) -> list[tuple[Int
 def _along_longest(X: Floats | Sparse, shares: Floats, mean: Floats) -> Floats:
     """Each row's place along the rows' longest direction."""
     if not isinstance(X, np.ndarray):
-        from clusterkit.methods.kmeans.sparse.sparse_steps import along_longest
+        from clusterkit.methods.kmeans.sparse import along_longest
 
         return along_longest(X, shares, mean)
     centred = X - mean
@@ -294,13 +295,13 @@ def _split(distance: Distance, cluster: int, X: Floats | Sparse, weights: Floats
     mean = shares @ X
     along = _along_longest(X, shares, mean)
     order = along.argsort(kind="stable")
-    below, pull = shares[order[:-1]].cumsum(), (shares * along)[order[:-1]].cumsum()
+    below, moment = shares[order[:-1]].cumsum(), (shares * along)[order[:-1]].cumsum()
     if not along.any() or len(along) < 2:
         return Split(0.0, cluster, np.stack([mean, mean]))
     sides = np.zeros(len(along), np.intp)
     before = own_distances(distance, X, distance.anchors(mean[None]), sides)
-    sides[order[1 + (pull**2 / np.maximum(below * (1 - below), 1e-300)).argmax() :]] = 1
-    pulls = np.stack([1 - sides, sides]) * weights
-    halves = pulls @ X / sums_by(sides, weights, 2)[:, None]
+    sides[order[1 + (moment**2 / np.maximum(below * (1 - below), 1e-300)).argmax() :]] = 1
+    side_weights = np.stack([1 - sides, sides]) * weights
+    halves = side_weights @ X / sums_by(sides, weights, 2)[:, None]
     after = own_distances(distance, X, distance.anchors(halves), sides)
     return Split(float(weights @ (before - after)), cluster, halves)

@@ -46,7 +46,7 @@ def find_nearest(
     ends: Labels,
     columns: Labels,
     values: Vector,
-    blurs: Vector,
+    margins: Vector,
     slots: Labels,
     table: Matrix32,
     factors: Vector,
@@ -55,7 +55,7 @@ def find_nearest(
     lines: Out[Longs],
     dots: Out[Vector32],
 ) -> None:
-    """Each row's least of squares + factors * dots, or -1 if another lies within its blur."""
+    """Each row's least of squares + factors * dots, or -1 if another lies within its margin."""
     k, width, last = len(squares), table.shape[1], len(columns) - 1
     for row in range(len(nearest)):
         start, stop = ends[row], ends[row + 1]
@@ -77,7 +77,7 @@ def find_nearest(
             second = worse if worse < second else second
             best = j if score < least else best
             least = score if score < least else least
-        nearest[row] = best if second - least > blurs[row] else -1
+        nearest[row] = best if second - least > margins[row] else -1
 
 
 def carry_rows(
@@ -90,7 +90,7 @@ def carry_rows(
     sign: float,
     slots: Labels,
     splitters: Vector,
-    limbs: Out[Cube],
+    pieces: Out[Cube],
     table: Out[Matrix],
     narrow: Out[Matrix32],
 ) -> None:
@@ -99,13 +99,13 @@ def carry_rows(
         cluster, weight = index(clusters[row]), weights[row] if len(weights) else 1.0
         for cell in range(index(ends[row]), index(ends[row + 1])):
             line, rest = index(slots[index(columns[cell])]), values[cell] * weight
-            for limb in range(index(len(splitters))):
-                piece = (rest + splitters[limb]) - splitters[limb]
-                limbs[cluster, line, limb] += sign * piece
+            for level in range(index(len(splitters))):
+                piece = (rest + splitters[level]) - splitters[level]
+                pieces[cluster, line, level] += sign * piece
                 rest -= piece
             total = 0.0
-            for limb in range(len(splitters) - 1, -1, -1):
-                total += limbs[cluster, line, index(limb)]
+            for level in range(len(splitters) - 1, -1, -1):
+                total += pieces[cluster, line, index(level)]
             table[line, cluster] = narrow[line, cluster] = total
 
 
@@ -116,14 +116,14 @@ def self_test(kernels: Kernels) -> bool:
     k = 5 * SINGLES - 3
     slots = labels = np.arange(k, dtype=np.int32)
     rows = np.arange(k + 1, dtype=np.int32), slots, np.full(k, 1.25)
-    limbs, table = np.zeros((k, k, 2)), np.zeros((k + 1, k + 3))
+    pieces, table = np.zeros((k, k, 2)), np.zeros((k + 1, k + 3))
     narrow = table.astype(np.float32)
     moves = np.empty(0), np.arange(k), labels, 1.0
-    kernels.carry_rows(*rows, *moves, slots, 1.5 * 2.0 ** np.array([52, 4]), limbs, table, narrow)
+    kernels.carry_rows(*rows, *moves, slots, 1.5 * 2.0 ** np.array([52, 4]), pieces, table, narrow)
     nearest, scratch = (
         np.empty(k, np.int32),
         (np.empty(1, np.int64), np.empty(k + 4 * SINGLES, np.float32)),
     )
-    marks = slots, narrow, np.full(k, -2.0), np.ones(k)
-    kernels.find_nearest(*rows, np.zeros(k), *marks, nearest, *scratch)
+    centres = slots, narrow, np.full(k, -2.0), np.ones(k)
+    kernels.find_nearest(*rows, np.zeros(k), *centres, nearest, *scratch)
     return np.array_equal(nearest, labels) and np.array_equal(table[:k, :k], 1.25 * np.eye(k))

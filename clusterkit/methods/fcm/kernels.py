@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from clusterkit.methods.fcm.fast.records import STRIP, Strip
-from clusterkit.methods.fcm.fast.twister import advance
+from clusterkit.methods.fcm.compiled import STRIP, Strip, room_for
 from clusterkit.native import lanes as v
 from clusterkit.native.jit import helper
 from clusterkit.native.lanes import DOUBLES
@@ -40,7 +39,7 @@ def _measure(tile: Floats, points: Floats, table: Floats) -> None:
 
 @helper
 def _to_ratios(table: Floats, ratios: Floats) -> None:
-    """A tile's least squared distance over each of them, as `memberships.ratios` gives."""
+    """A tile's least squared distance over each of them, as `updates.py` gives."""
     least, one = v.load(table, 0), v.doubles(1)
     for at in range(DOUBLES, ratios.size, DOUBLES):
         least = v.lesser(v.load(table, at), least)
@@ -64,18 +63,20 @@ def _weigh(scratch: Strip, slots: int, exponent: float, power: float, is_given: 
 
     Given memberships stand in for the ratios; at the power m - 1 they need no factor.
     """
-    pulls = scratch.ratios
+    affinities = scratch.ratios
     if power != 1:
-        pulls = scratch.pulls
-        raise_to(power, scratch.ratios, pulls, slots * pulls[0].size)
+        affinities = scratch.affinities
+        raise_to(power, scratch.ratios, affinities, slots * affinities[0].size)
     for slot in range(slots):
-        v.store(scratch.factors, slot * DOUBLES, v.doubles(1) if is_given else _share(pulls[slot]))
+        v.store(
+            scratch.factors, slot * DOUBLES, v.doubles(1) if is_given else _share(affinities[slot])
+        )
     raise_to(exponent, scratch.factors, scratch.factors, slots * DOUBLES)
     for slot in range(slots):
         factor, table = v.load(scratch.factors, slot * DOUBLES), scratch.tables[slot]
         factor = v.multiply(factor, v.load(scratch.weights, slot * DOUBLES))
-        for at in range(0, pulls[0].size, DOUBLES):
-            weight = v.multiply(v.load(scratch.ratios[slot], at), v.load(pulls[slot], at))
+        for at in range(0, affinities[0].size, DOUBLES):
+            weight = v.multiply(v.load(scratch.ratios[slot], at), v.load(affinities[slot], at))
             weight = v.multiply(weight, factor)
             spread = v.multiply_add(weight, v.load(table, at), v.load(scratch.spreads, at))
             v.store(scratch.spreads, at, spread)
@@ -122,21 +123,19 @@ def weighted_sums(
     draws: Matrix,
     exponent: float,
     power: float,
-    turned: Cube,
     sums: Out[Cube],
 ) -> None:
     """Add the tiles' columns to `sums`, and squared distances to the spreads, weighted by U^m.
 
-    U comes from the distances or, if there are any, from the `draws` (n, c) for each row. `turned`
-    may hold all the tiles, ready made. Each lane has its own sums.
+    U comes from the distances or, if there are any, from the `draws` (n, c) for each row. Each
+    lane has its own sums.
     """
     for start in range(0, len(X), STRIP * DOUBLES):
         slots = _begin_strip(X, weights, scratch, start)
-        tiles = turned[start // DOUBLES :][:slots] if len(turned) else scratch.tiles[:slots]
+        tiles = scratch.tiles[:slots]
         for slot in range(slots):
             ratios = scratch.ratios[slot]
-            if not len(turned):
-                fill_tile(X, origin, 1.0, scratch.tiles[slot], scratch.places, slot * DOUBLES)
+            fill_tile(X, origin, 1.0, tiles[slot], scratch.places, slot * DOUBLES)
             _measure(tiles[slot], centres, scratch.tables[slot])
             if draws.size:
                 fill_tile(draws, scratch.zeros, 1.0, ratios, scratch.places, slot * DOUBLES)
@@ -184,23 +183,17 @@ def try_seeds(
                 nearest[line, row] = min(table[line, lane], nearest[line, row])
 
 
-KERNELS = weighted_sums, try_seeds, advance
+KERNELS = weighted_sums, try_seeds
 
 
 def self_test(kernels: Kernels) -> bool:
-    from clusterkit.methods.fcm.fast.compiled_sums import room_for
-
-    twister, draws = np.random.RandomState(1), np.empty(407)
-    state = np.append(twister.get_state()[1], 624).astype(np.uint32)
-    kernels.advance(state, len(draws), draws)
-    if not np.array_equal(draws, twister.rand(len(draws))):
-        return False
+    draws = np.random.default_rng(1).random(407)
     X, empty, origin = draws.reshape(37, 11), np.empty(0), np.zeros(11)
     centres, sums = X[:3] + 0.1, np.zeros((ABREAST, 12, DOUBLES))
     squared = np.square(X - centres[:, None]).sum(axis=2)
     weights = (squared**-2 / (squared**-2).sum(axis=0)) ** 1.5
     room = room_for(centres, DOUBLES)
-    kernels.weighted_sums(X, empty, origin, *room, np.empty((0, 0)), 1.5, 2.0, sums[:0], sums)
+    kernels.weighted_sums(X, empty, origin, *room, np.empty((0, 0)), 1.5, 2.0, sums)
     nearest = np.full((3, len(X) + DOUBLES), 2.0)
     kernels.try_seeds(X, empty, origin, *room, nearest, 0, 1, True)
     return np.allclose(sums[:3, :11].sum(axis=2), weights @ X) and np.allclose(

@@ -1,1 +1,0 @@
-"""Sparse rows: their preparation and distances, which never fill in the zeros."""

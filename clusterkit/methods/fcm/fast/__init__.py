@@ -1,1 +1,0 @@
-"""The same sums from kernels, for large data."""
