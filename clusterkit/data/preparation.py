@@ -339,7 +339,7 @@ class ToLab(Step):
         return to_lab(centres / self.lab_white)
 
     def undo(self, centres: Floats) -> Floats:
-        return from_lab(centres) * self.lab_white
+        return _from_lab(centres) * self.lab_white
 
 
 def to_lab(colours: Floats) -> Floats:
@@ -353,7 +353,7 @@ def to_lab(colours: Floats) -> Floats:
     return _mixed(roots - 4 / 29, _OPPONENTS)[:, : colours.shape[1]]
 
 
-def from_lab(lab: Floats) -> Floats:
+def _from_lab(lab: Floats) -> Floats:
     count = lab.shape[1]
     roots = _mixed(lab, np.linalg.inv(_OPPONENTS)[:, :count]) + 4 / 29
     xyz = np.where(roots > _KNEE, roots**3, (roots - 4 / 29) * 3 * _KNEE**2)

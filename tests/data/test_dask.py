@@ -64,7 +64,7 @@ def test_kmeans_agrees_with_one_machine(client, distance, start):
 
 
 @pytest.mark.parametrize("distance", ["sqeuclidean", "cosine"])
-def test_a_poor_minimum_is_mended_as_on_one_machine(client, distance):
+def test_a_poor_minimum_is_remedied_as_on_one_machine(client, distance):
     rows = oracle.blobs(0, 600, 8, 7, spread=4)
     with pytest.warns(ck.RemedyWarning):
         here = ck.kmeans(rows, 7, distance=distance, seed=6)
@@ -266,3 +266,13 @@ def test_the_profile_and_the_baseline_agree_with_one_machine(client):
         pd.testing.assert_frame_equal(there.profile(), here.profile()[:-1])
     assert there.model.baseline.sizes.tolist() == here.sizes.tolist()
     assert there.model.baseline.far_distance == pytest.approx(here.model.baseline.far_distance)
+
+
+def test_steps_number_the_rows_past_those_that_are_left_out(client, capsys):
+    X, shown = np.arange(24.0).reshape(12, 2), []
+    X[[0, 4, 5], 0] = np.nan
+    for rows in (X, da.from_array(X, (4, 2))):
+        ck.kmeans(rows, start=X[[1, 11]], display="steps")
+        shown.append(capsys.readouterr())
+    assert any(shown[0])
+    assert shown[0] == shown[1]

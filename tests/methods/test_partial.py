@@ -28,9 +28,9 @@ def squared(X, centres):
     return np.nansum((X[:, None] - centres) ** 2, axis=2)
 
 
-def means(X, pulls):
+def means(X, affinities):
     """A cluster with no cell in a column takes the column's mean."""
-    sums, cells = pulls @ np.nan_to_num(X), pulls @ ~np.isnan(X)
+    sums, cells = affinities @ np.nan_to_num(X), affinities @ ~np.isnan(X)
     return np.where(cells > 0, sums / np.maximum(cells, 1e-300), sums.sum(0) / cells.sum(0))
 
 
@@ -75,8 +75,8 @@ def test_fcm_follows_the_plain_loop(exponent):
     result = ck.fcm(X, start=start, missing="partial", exponent=exponent, max_iter=4)
     centres, objectives = start, []
     for _ in range(result.iterations):
-        pulls = squared(X, centres).T ** (-1 / (exponent - 1))
-        weights = (pulls / pulls.sum(axis=0)) ** exponent
+        affinities = squared(X, centres).T ** (-1 / (exponent - 1))
+        weights = (affinities / affinities.sum(axis=0)) ** exponent
         centres = means(X, weights)
         objectives.append(np.vdot(weights, squared(X, centres).T))
     np.testing.assert_allclose(result.center, centres, atol=1e-8)
@@ -113,7 +113,7 @@ def test_standardizing_uses_every_cell():
     assert result.total == pytest.approx(ck.kmeans(scores, 3, missing="partial").total)
 
 
-def test_a_poor_minimum_is_mended():
+def test_a_poor_minimum_is_remedied():
     X = gapped(0, 1500, 8, 15, share=0.15, spread=10)[0]
     runs = [
         [ck.kmeans(X, 15, missing="partial", seed=seed, start=start).total for seed in range(6)]

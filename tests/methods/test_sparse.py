@@ -12,6 +12,10 @@ from scipy import io, sparse
 
 import clusterkit as ck
 from clusterkit import native
+from clusterkit.data.dataset import prepare, prepare_as
+from clusterkit.data.distances import DISTANCES
+from clusterkit.io.intake import as_input
+from clusterkit.option_sets import PrepareOptions
 
 pytestmark = pytest.mark.filterwarnings("ignore::clusterkit.RemedyWarning")
 both = pytest.mark.parametrize("distance", ["sqeuclidean", "cosine"])
@@ -81,7 +85,7 @@ def test_an_empty_cluster(route, action):
 
 
 @both
-def test_merged_groups_are_mended(distance):
+def test_merged_groups_are_remedied(distance):
     groups = np.repeat(np.arange(20), 30)
     X = np.kron(np.eye(20)[groups], np.ones(6)) * np.random.default_rng(0).uniform(1, 3, (600, 120))
     fits = [
@@ -217,3 +221,20 @@ def test_dense_and_damaged_archives(cli):
 
 def test_an_empty_list_of_logs_asks_for_nothing():
     assert ck.kmeans(sparse.csr_array([[0, 1], [0, 2], [9, 0]]), 2, log=[]).total == 0.5
+
+
+def test_they_are_prepared_by_the_calls_that_prepare_dense_rows():
+    source = as_input(sparse.csr_array([[0.0, 0], [3, 4], [np.nan, 1], [0, 2]]))
+    with pytest.warns(ck.DataWarning) as given:
+        learned = prepare(source, DISTANCES["cosine"], PrepareOptions())
+    with pytest.warns(ck.DataWarning) as given_again:
+        again = prepare_as(source, learned.preparation, PrepareOptions())
+    assert [str(warning.message) for warning in (*given, *given_again)] == 2 * [
+        "1 of 4 rows has missing values and was left out",
+        "1 of 4 rows has only zeros, and so no cosine distance, and was left out",
+    ]
+    for data in (learned, again):
+        numbers, values, working = data.head(5)
+        assert data.rows.is_sparse
+        assert numbers.tolist() == [2, 4]
+        assert (values.tolist(), working.tolist()) == ([[3, 4], [0, 2]], [[0.6, 0.8], [0, 1]])

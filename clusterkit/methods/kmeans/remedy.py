@@ -269,7 +269,7 @@ def _draw(
         first, chances = span.first + part.start, np.minimum(span.weighted(rate, part), 1)
         lots = (np.arange(len(labels), dtype=np.uint32) + first % 2**32) * np.uint32(0x9E3779B9)
         chosen = np.flatnonzero(lots < chances * 2.0**32)
-        weights = span.weighted(1 / chances[chosen], chosen + part.start)
+        weights = span.weighted(1 / chances[chosen].clip(1e-300), chosen + part.start)
         parts.append((first + chosen, labels[chosen], weights))
     return parts
 

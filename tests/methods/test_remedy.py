@@ -37,19 +37,19 @@ def test_the_remedy_says_what_it_did_and_leaves_matlabs_runs_alone(capsys):
     ours, theirs = ck.rng(0), ck.rng(0)
     plain = ck.kmeans(X, 12, start="plus", replicates=2, seed=theirs)
     with pytest.warns(ck.RemedyWarning) as caught:
-        mended = ck.kmeans(X, 12, replicates=2, seed=ours, display="final")
+        remedied = ck.kmeans(X, 12, replicates=2, seed=ours, display="final")
     (message,) = (str(warning.message) for warning in caught)
     assert all(
-        part in message for part in (f"{plain.total:g}", f"{mended.total:g}", 'start="plus"')
+        part in message for part in (f"{plain.total:g}", f"{remedied.total:g}", 'start="plus"')
     )
-    assert mended.total < plain.total * (1 - 1 / 24)
-    assert mended.replicates == plain.replicates
+    assert remedied.total < plain.total * (1 - 1 / 24)
+    assert remedied.replicates == plain.replicates
     assert ours.rand(3).tolist() == theirs.rand(3).tolist()
     assert capsys.readouterr().out.splitlines()[2:] == [
-        f"A search lowered the total from {plain.total:g} to {mended.total:g}.",
-        f"Best total sum of distances = {mended.total:g}",
+        f"A search lowered the total from {plain.total:g} to {remedied.total:g}.",
+        f"Best total sum of distances = {remedied.total:g}",
     ]
-    np.testing.assert_allclose(mended.D.min(axis=1).sum(), mended.total)
+    np.testing.assert_allclose(remedied.D.min(axis=1).sum(), remedied.total)
 
 
 def test_a_run_that_was_cut_off_is_left_alone():
@@ -98,7 +98,7 @@ def test_moving_tied_rows_is_said():
         ck.kmeans(ratings, 4, distance="cityblock")
 
 
-def test_evalclusters_mends_each_count_with_one_warning():
+def test_evalclusters_remedies_each_count_with_one_warning():
     X, _ = separate([30] * 20, 8, spread=4)
     with pytest.warns(ck.RemedyWarning) as caught:
         evaluation = ck.evalclusters(X, [19, 20, 21])
