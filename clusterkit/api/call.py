@@ -18,7 +18,7 @@ from clusterkit.api.results import Model, Result, Task, load_model
 from clusterkit.data.dataset import Dataset, prepare, prepare_as
 from clusterkit.data.distances import Distance
 from clusterkit.data.input import Input, is_on_dask
-from clusterkit.data.preparation_steps import (
+from clusterkit.data.preparation import (
     FillGaps,
     KeepGaps,
     Standardize,
@@ -34,7 +34,7 @@ from clusterkit.io.intake import as_input, with_choices
 from clusterkit.io.naming import Finder
 from clusterkit.io.start_centres import is_model_file, parse_start
 from clusterkit.method import Method
-from clusterkit.methods import base_model as engine
+from clusterkit.methods import model as engine
 from clusterkit.methods.run_plan import RunPlan
 from clusterkit.options import ColumnRequest, FcmOptions, PrepareOptions, ReadKeywords, Selection
 from clusterkit.support.arrays import Floats
@@ -241,7 +241,7 @@ class Call:
     def dataset(self, source: Input, distance: Distance) -> Dataset:
         with source.naming_lines():
             if source.rows.is_sparse:
-                from clusterkit.data.sparse.sparse_dataset import prepare_sparse
+                from clusterkit.data.sparse_rows import prepare_sparse
 
                 known = self.model.preparation if self.model else None
                 data = prepare_sparse(source, distance, self.preparing, known)

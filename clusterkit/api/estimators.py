@@ -15,8 +15,7 @@ from clusterkit.api.call import fit
 from clusterkit.api.results import Model, Result
 from clusterkit.data.input import as_matrix, is_from, local_rows
 from clusterkit.data.products import distance_table
-from clusterkit.data.rows.local import local
-from clusterkit.data.rows.spans import Rows
+from clusterkit.data.rows import Rows, local
 from clusterkit.data.statistics import Extent
 from clusterkit.errors import DataError, OptionError, RowError
 from clusterkit.io.intake import as_input, is_frame

@@ -19,8 +19,8 @@ from clusterkit.events import ignore
 from clusterkit.method import FCM
 from clusterkit.methods.fcm import model as engine
 from clusterkit.methods.fcm.choosing_c import indices
+from clusterkit.methods.fcm.fit import FcmFit
 from clusterkit.methods.fcm.fit import fit as fit_fcm
-from clusterkit.methods.fcm.runs import FcmFit
 from clusterkit.methods.run_plan import RunPlan
 from clusterkit.options import FcmOptions, ReadKeywords, Selection, output_count
 from clusterkit.support.arrays import Floats, Ints

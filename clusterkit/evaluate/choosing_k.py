@@ -22,7 +22,7 @@ from clusterkit.evaluate.criteria import (
 from clusterkit.evaluate.groups import Grouping
 from clusterkit.events import Progress
 from clusterkit.methods.fcm import choosing_c
-from clusterkit.methods.fcm.runs import FcmFit
+from clusterkit.methods.fcm.fit import FcmFit
 from clusterkit.methods.kmeans.fit import fit, warn_of_remedy
 from clusterkit.methods.run_plan import RunPlan
 from clusterkit.options import FcmOptions, KMeansOptions

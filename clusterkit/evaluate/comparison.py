@@ -6,10 +6,9 @@ from functools import partial
 import numpy as np
 
 from clusterkit.evaluate.result import Result
-from clusterkit.methods.base_model import Model
+from clusterkit.methods.model import Model
 from clusterkit.support import limits
-from clusterkit.support.arrays import Flags, Floats, Ints
-from clusterkit.support.matching import best_matching
+from clusterkit.support.arrays import Flags, Floats, Ints, best_matching
 
 # A row is ambiguous if its second membership is at least this share of its first.
 AMBIGUOUS_SHARE = 2 / 3

@@ -13,8 +13,7 @@ from clusterkit.data import products
 from clusterkit.data.dataset import Dataset
 from clusterkit.data.distances import OBSERVED, SQEUCLIDEAN, Geometry
 from clusterkit.data.random_stream import RandomStream
-from clusterkit.data.rows.local import local
-from clusterkit.data.rows.spans import Span, with_gaps
+from clusterkit.data.rows import Span, local, with_gaps
 from clusterkit.data.statistics import unchanged
 from clusterkit.errors import DataError
 from clusterkit.evaluate import side_by_side

@@ -14,13 +14,11 @@ from clusterkit.data import statistics
 from clusterkit.data.dataset import Dataset, prepared
 from clusterkit.data.input import Input
 from clusterkit.data.random_stream import RandomStream
-from clusterkit.data.rows.local import LocalRows, local
-from clusterkit.data.rows.spans import Rows
+from clusterkit.data.rows import LocalRows, Rows, local
 from clusterkit.errors import DataError, warnings_kept
 from clusterkit.events import Event, HearsEveryRun, Iteration, RunChosen, RunStarted
 from clusterkit.method import METHODS, Method
-from clusterkit.methods.base_model import Model
-from clusterkit.methods.baseline import Baseline, sampled_distances
+from clusterkit.methods.model import Baseline, Model, sampled_distances
 from clusterkit.support.arrays import Columns, Floats, Ints
 
 if TYPE_CHECKING:

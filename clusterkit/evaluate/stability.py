@@ -13,7 +13,7 @@ from clusterkit import native
 from clusterkit.data.dataset import Dataset
 from clusterkit.data.distances import SQEUCLIDEAN
 from clusterkit.data.random_stream import RandomStream
-from clusterkit.data.rows.local import local
+from clusterkit.data.rows import local
 from clusterkit.errors import warnings_kept
 from clusterkit.evaluate.result import Result
 from clusterkit.events import Listener, Progress

@@ -36,7 +36,7 @@ try:
     from dask.delayed import delayed
     from distributed.comm.core import CommClosedError
 
-    from clusterkit.data.rows.dask_cluster import check_cluster, in_order
+    from clusterkit.data.dask_rows import check_cluster, in_order
     from clusterkit.io.dask_intake import on_workers, table_blocks
 except ImportError:
     raise OptionError("--scheduler needs Dask; install clusterkit with its dask extra") from None

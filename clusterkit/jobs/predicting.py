@@ -18,7 +18,7 @@ from clusterkit.io.picture_signatures import is_picture
 from clusterkit.io.table import Table
 from clusterkit.io.writing import stream_rows
 from clusterkit.jobs.job import Given, Job, warn_of_input
-from clusterkit.methods.drift import Drift
+from clusterkit.methods.model import Drift
 from clusterkit.options import ColumnRequest
 from clusterkit.report.summary import prediction_report
 from clusterkit.support.arrays import Columns, Floats, Ints

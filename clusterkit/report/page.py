@@ -15,9 +15,8 @@ from typing import Any
 import numpy as np
 
 from clusterkit import places
-from clusterkit.data.list_columns import lists_once
-from clusterkit.data.preparation_steps import FillGaps, KeepGaps, Standardize, StandardizeRows
-from clusterkit.data.schema import level_name
+from clusterkit.data.preparation import FillGaps, KeepGaps, Standardize, StandardizeRows
+from clusterkit.data.schema import level_name, lists_once
 from clusterkit.errors import OptionError
 from clusterkit.evaluate.disclosure import Disclosure
 from clusterkit.evaluate.profile import Profile, explained

@@ -9,9 +9,8 @@ import numpy as np
 
 from clusterkit import options, places
 from clusterkit.data.input import Input
-from clusterkit.data.preparation_steps import Standardize, StandardizeRows
-from clusterkit.data.rows.local import local
-from clusterkit.data.rows.spans import Rows
+from clusterkit.data.preparation import Standardize, StandardizeRows
+from clusterkit.data.rows import Rows, local
 from clusterkit.errors import OptionError
 from clusterkit.evaluate.criteria import of_labels
 from clusterkit.evaluate.disclosure import Disclosure

@@ -6,12 +6,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from clusterkit.data.list_columns import lists_once
-from clusterkit.data.preparation_steps import FillGaps
-from clusterkit.data.schema import Schema
+from clusterkit.data.preparation import FillGaps
+from clusterkit.data.schema import Schema, lists_once
 from clusterkit.evaluate.comparison import Agreement, agreement
 from clusterkit.evaluate.result import Result
-from clusterkit.methods.base_model import Model
+from clusterkit.methods.model import Model
 from clusterkit.options import BY_REQUEST, TRUTH, is_auto
 from clusterkit.report.clusters import clusters_report, percent
 from clusterkit.report.content import LINE_WIDTH, MOST_CLUSTERS, Content, Grid, clipped, text_width

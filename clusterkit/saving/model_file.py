@@ -11,7 +11,7 @@ from clusterkit import options
 from clusterkit.data.schema import Schema, table_columns
 from clusterkit.errors import DataError
 from clusterkit.method import METHODS
-from clusterkit.methods.base_model import Model
+from clusterkit.methods.model import Model
 from clusterkit.support import limits
 from clusterkit.support.saved import Saved
 

@@ -11,13 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clusterkit import places
-from clusterkit.data.rows.local import local
+from clusterkit.data.rows import local
 from clusterkit.errors import OptionError, OutputError
 from clusterkit.evaluate.result import Result
 from clusterkit.io.destination import Destination, Sink, check_mat_size, names_a_format, save_mat
 from clusterkit.io.writing import Results, json_items, with_blanks, write_columns
 from clusterkit.method import METHODS
-from clusterkit.methods.base_model import Model
+from clusterkit.methods.model import Model
 from clusterkit.saving.model_file import plain
 from clusterkit.support import limits
 from clusterkit.support.arrays import Columns, Floats, Ints, chunks

@@ -15,7 +15,7 @@ import pyarrow.dataset as ds
 import pytest
 
 import clusterkit as ck
-from clusterkit.data.rows import dask_cluster
+from clusterkit.data import dask_rows
 from clusterkit.events import Iteration
 
 pytestmark = pytest.mark.filterwarnings("ignore::clusterkit.DataWarning")
@@ -64,7 +64,7 @@ def test_kmeans_agrees_with_one_machine(client, distance, start):
 
 
 @pytest.mark.parametrize("distance", ["sqeuclidean", "cosine"])
-def test_a_poor_minimum_is_mended_as_on_one_machine(client, distance):
+def test_a_poor_minimum_is_remedied_as_on_one_machine(client, distance):
     rows = oracle.blobs(0, 600, 8, 7, spread=4)
     with pytest.warns(ck.RemedyWarning):
         here = ck.kmeans(rows, 7, distance=distance, seed=6)
@@ -184,8 +184,8 @@ def test_a_worker_with_another_version_is_refused(client, monkeypatch, package, 
 
 
 def test_losing_the_last_worker_is_an_error(monkeypatch):
-    monkeypatch.setattr(dask_cluster, "_GRACE_SECONDS", 0.2)
-    monkeypatch.setattr(dask_cluster, "_POLL_SECONDS", 0.05)
+    monkeypatch.setattr(dask_rows, "_GRACE_SECONDS", 0.2)
+    monkeypatch.setattr(dask_rows, "_POLL_SECONDS", 0.05)
     addresses = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with (
         distributed.LocalCluster(n_workers=1, processes=False, protocol="tcp", **addresses) as lone,
@@ -266,3 +266,13 @@ def test_the_profile_and_the_baseline_agree_with_one_machine(client):
         pd.testing.assert_frame_equal(there.profile(), here.profile()[:-1])
     assert there.model.baseline.sizes.tolist() == here.sizes.tolist()
     assert there.model.baseline.far_distance == pytest.approx(here.model.baseline.far_distance)
+
+
+def test_steps_number_the_rows_past_those_that_are_left_out(client, capsys):
+    X, shown = np.arange(24.0).reshape(12, 2), []
+    X[[0, 4, 5], 0] = np.nan
+    for rows in (X, da.from_array(X, (4, 2))):
+        ck.kmeans(rows, start=X[[1, 11]], display="steps")
+        shown.append(capsys.readouterr())
+    assert any(shown[0])
+    assert shown[0] == shown[1]
