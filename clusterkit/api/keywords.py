@@ -13,9 +13,8 @@ from clusterkit.data.input import Input
 from clusterkit.data.random_stream import Seed
 from clusterkit.errors import DataWarning, OptionError, warn
 from clusterkit.events import Listener, ignore
-from clusterkit.io.intake import as_input, with_choices
+from clusterkit.io.intake import as_input, parse_start, with_choices
 from clusterkit.io.requests import ReadKeywords
-from clusterkit.io.start_centres import parse_start
 from clusterkit.methods.base_model import Model
 from clusterkit.methods.origin import Origin
 from clusterkit.option_sets import PrepareOptions, from_given
@@ -140,7 +139,7 @@ class Call:
             for message in alike_but_for_case(source.schema.levels):
                 warn(DataWarning(message))
         if self.preparing.log:
-            from clusterkit.io.logged import logged_columns
+            from clusterkit.io.intake import logged_columns
 
             self.preparing.log = logged_columns(self.preparing.log, source, self.listen)
         return source

@@ -17,9 +17,9 @@ from clusterkit.data.preparation_steps import (
     ToLab,
 )
 from clusterkit.errors import DataWarning, OptionError, warn
-from clusterkit.io.naming import Finder
+from clusterkit.io.columns import Finder
+from clusterkit.io.intake import is_model_file
 from clusterkit.io.requests import ColumnRequest
-from clusterkit.io.start_centres import is_model_file
 from clusterkit.methods.base_model import Model
 from clusterkit.methods.base_result import Result
 from clusterkit.option_sets import FcmOptions

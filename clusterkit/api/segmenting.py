@@ -84,8 +84,8 @@ def settled(picture: Picture, na: Sequence[str], model: Model | None) -> Picture
     """As it is to be clustered: without the pixels that `na` marks, and as any model takes it."""
     picture = picture.without(na)
     picture = matched(picture, model) if model else picture
-    for doubt in dict.fromkeys(picture.doubts):
-        warn(DataWarning(doubt))
+    for message in dict.fromkeys(picture.warnings):
+        warn(DataWarning(message))
     return picture
 
 

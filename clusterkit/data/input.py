@@ -33,7 +33,7 @@ class Input:
     left_out: list[tuple[str, str]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     # For each line that is no row but keeps a place in the outputs, the rows before it.
-    held: Ints = field(default_factory=lambda: np.empty(0, np.intp))
+    placeholders: Ints = field(default_factory=lambda: np.empty(0, np.intp))
     # Gives the table as a context manager, for another look at the columns that were left out.
     reopen: Callable[[], Any] | None = None
     is_trial: bool = False  # whether its fits are only to be compared, and so get no wider search

@@ -18,8 +18,8 @@ from clusterkit.data.schema import Schema, level_name
 from clusterkit.errors import DataWarning, OptionError, warn
 from clusterkit.evaluate.profile import MANY_LEVELS, Profile, clustered_lines, level_rows, ranked
 from clusterkit.evaluate.typical import Quotes, cells_at, quotes_of
-from clusterkit.io.guess.personal import why_private
-from clusterkit.io.guess.roles import IDENTIFIER
+from clusterkit.io.columns import IDENTIFIER
+from clusterkit.io.guess.roles import why_private
 from clusterkit.io.intake import with_choices
 from clusterkit.io.requests import TRUTH
 from clusterkit.methods.base_result import Result

@@ -14,15 +14,13 @@ from clusterkit.evaluate.profile import MANY_LEVELS, Profile
 from clusterkit.io import arrow
 from clusterkit.io.blocks import Block, read_ahead
 from clusterkit.io.byte_source import changed
-from clusterkit.io.census import Census, Scan, scan
-from clusterkit.io.choice import Choice
-from clusterkit.io.guess import roles
+from clusterkit.io.choice import Choice, ColumnStats, Scan, scan
+from clusterkit.io.columns import EMPTY, IDENTIFIER, has_levels
 from clusterkit.io.requests import WEIGHTS, ColumnRequest
 from clusterkit.io.table import Table
 from clusterkit.support.arrays import Floats, Ints, sums_by
 
 MOST_LEVELS = 200
-_HAVE_LEVELS = ("text", "true/false", "categories", roles.IDENTIFIER)
 # One block of a column: its distinct cells, and each row's place among them.
 type _Encoded = tuple[list[str], Ints]
 type _Group = tuple[list[int], Floats | None]  # columns of numbers, and the weights for them
@@ -56,23 +54,23 @@ class Unclustered:
         wanted = [column for column, name in enumerate(table.names) if name in left_out]
         reasons, numbers, texts = _reasons(table, wanted), [], []
         for column in wanted:
-            why = reasons.get(table.names[column], "empty")
-            if why == "empty":  # so far
+            why = reasons.get(table.names[column], EMPTY)
+            if why == EMPTY:  # so far
                 numbers.append(column)
-            elif why.startswith(_HAVE_LEVELS):
+            elif has_levels(why) or why == IDENTIFIER:
                 texts.append(column)
             else:
                 self.omitted[table.names[column]] = why
-        self.identifiers = [name for name, why in reasons.items() if why == roles.IDENTIFIER]
+        self.identifiers = [name for name, why in reasons.items() if why == IDENTIFIER]
         if not (numbers or texts):
             return
         # The weights are not weighted by themselves.
         own = [column for column in numbers if left_out[table.names[column]] == WEIGHTS]
         groups = [([c for c in numbers if c not in own], self.weights), (own, None)]
         groups = [group for group in groups if group[0]]
-        census = self._pass(table, groups, texts)
+        stats = self._pass(table, groups, texts)
         # A column such as 0, 1, 2, 3+ has no mean, but it has levels.
-        if mixed := [column for column in numbers if census.stray(column)]:
+        if mixed := [column for column in numbers if stats.stray(column)]:
             self._pass(table, [], mixed)
         for columns, weights in groups:
             sums, ends = self._sums[columns[0]], self._ends[columns[0]]
@@ -82,8 +80,8 @@ class Unclustered:
             )
             for at, column in enumerate(columns):
                 name = table.names[column]
-                if census.why_not_numeric(column) == "empty":
-                    self.omitted[name] = "empty"
+                if stats.why_not_numeric(column) == EMPTY:
+                    self.omitted[name] = EMPTY
                 elif column not in mixed:
                     own_figures = cast(Figures, tuple(each[at, None] for each in figures))
                     lines = self.clustered.beside(name, (), own_figures, ends[:, at], counts[at])
@@ -97,8 +95,8 @@ class Unclustered:
             name, labels, figures, np.arange(2.0), counts * self._rows_a_mass
         )
 
-    def _pass(self, table: Table, groups: list[_Group], texts: list[int]) -> Census:
-        census, first = Census(len(table.names), ()), 0
+    def _pass(self, table: Table, groups: list[_Group], texts: list[int]) -> ColumnStats:
+        stats, first = ColumnStats(len(table.names), ()), 0
         most = min(MOST_LEVELS, max(2, len(self.IDX) // 2))
         numbers = sorted(column for columns, _ in groups for column in columns)
         # For each level, its rows and then its mass in each cluster.
@@ -108,7 +106,7 @@ class Unclustered:
             block = make()
             if not block.rows:
                 return 0, None, {}
-            scanned = scan(block, table.reader, numbers, census.awkward) if numbers else None
+            scanned = scan(block, table.reader, numbers, stats.awkward) if numbers else None
             return block.rows, scanned, {c: _encoded(block, c) for c in texts if c in found}
 
         for count, scanned, encoded in read_ahead(read, table.blocks()):
@@ -116,7 +114,7 @@ class Unclustered:
             if first > len(self.IDX):
                 break
             if scanned:
-                census.add(scanned)
+                stats.add(scanned)
                 for columns, weights in groups:
                     self._add_numbers(
                         columns[0], scanned.values.take(columns, axis=1), rows, weights
@@ -132,7 +130,7 @@ class Unclustered:
             name, levels = table.names[column], sorted(tallies)
             self.rows[name] = {level: tallies[level][0] for level in levels}
             self._masses[name] = np.column_stack([tallies[level][1:] for level in levels])
-        return census
+        return stats
 
     def _add_numbers(self, group: int, X: Floats, rows: slice, weights: Floats | None) -> None:
         so_far = self._sums.get(group)
@@ -167,7 +165,7 @@ def _reasons(table: Table, wanted: list[int]) -> dict[str, str]:
         ColumnRequest(), table.name, table.names, table.labels, table.unusable, table.is_text
     )
     if block := table.first_block():
-        choice.census.add(scan(block, table.reader, sorted({*wanted} & {*choice.to_read}), ()))
+        choice.stats.add(scan(block, table.reader, sorted({*wanted} & {*choice.to_read}), ()))
     return dict(choice.left_out())
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from clusterkit.support.arrays import Flags, Ints
+from clusterkit.support.arrays import Flags, Floats, Ints
 
 # `pyarrow.compute` is the public home of the kernels, but writes hundreds of docstrings on import,
 # which a small job would feel. The module that it takes them from is a short cut while it lasts.
@@ -47,6 +47,14 @@ def to_numpy(array: Array, null: float = np.nan) -> NDArray[Any]:
     if array.null_count:
         array = call("coalesce", array, cast(from_numpy(np.array([null])), array.type)[0])
     return np.from_dlpack(array)
+
+
+def to_doubles(array: Array) -> Floats:
+    return to_numpy(cast(array, pa.float64()))
+
+
+def is_null(array: Array) -> Flags:
+    return to_numpy(call("is_null", array))
 
 
 def from_strings(strings: Sequence[str]) -> Array:
@@ -147,7 +155,7 @@ def substitute(cells: Array, pattern: str, new: str) -> Array:
 def hexadecimal(stored: Array) -> Array:
     cells = cast(stored, pa.binary()).view(pa.string())
     digits = _text(to_bytes(cells).hex().encode(), 2 * (_ends(cells) - _ends(cells)[0]))
-    return blank_out(digits, to_numpy(call("is_null", stored)))
+    return blank_out(digits, is_null(stored))
 
 
 def join(parts: Sequence[Array | str], separator: str = "", null: str = "") -> Array:

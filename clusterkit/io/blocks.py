@@ -22,8 +22,8 @@ _MOST_THREADS = 8
 
 
 @dataclass(frozen=True)
-class Oddity:
-    """Lines of one kind that were skipped, or kept in spite of a doubt."""
+class LineWarning:
+    """Lines of one kind that were skipped, or kept though they may be no data."""
 
     place: str  # of the first
     reason: str  # what follows "which"
@@ -48,9 +48,9 @@ class Block(ABC):
 
     rows: int
     width: int
-    oddities: Sequence[Oddity] = ()
-    # For each line that is no row but keeps a place in the outputs, the rows before it.
-    held: Ints = np.empty(0, np.intp)
+    line_warnings: Sequence[LineWarning] = ()
+    # The lines that are no rows but get an empty result, each as the number of rows before it.
+    placeholders: Ints = np.empty(0, np.intp)
 
     @abstractmethod
     def text(self, column: int) -> arrow.Array:

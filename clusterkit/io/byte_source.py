@@ -1,6 +1,7 @@
-"""The bytes of a file or a pipe, unzipped, as often as they are needed."""
+"""The bytes of a file or a pipe, unzipped, as often as they are needed; the files of a folder."""
 
 import codecs
+import glob
 import io
 import os
 import re
@@ -8,13 +9,15 @@ import stat
 import sys
 from collections.abc import Iterable, Iterator
 from importlib import import_module
+from itertools import takewhile
+from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from clusterkit.errors import DataError
-from clusterkit.io.folder_files import find_files
+from clusterkit.io.destination import FOLDER_SUFFIXES
 from clusterkit.support.memory import Spool, Workspace
 
 PIECE_BYTES = 1 << 20
@@ -27,14 +30,13 @@ _PACKINGS = {
 }
 _MAGIC_BYTES = 10
 
-
-def stamp(status: os.stat_result) -> tuple[int, int]:
-    """Differs once a file has been written to."""
-    return status.st_size, status.st_mtime_ns
-
-
-def changed(name: str) -> DataError:
-    return DataError(f"{name} changed while it was being clustered")
+READ_ONLY_PACKINGS = ".zst", ".bz2", ".xz"
+_TEXTS = ".csv", ".tsv", ".jsonl", ".ndjson"
+SUFFIXES = (
+    *FOLDER_SUFFIXES,
+    *(text + packing for text in _TEXTS for packing in (".gz", *READ_ONLY_PACKINGS)),
+)
+_HIDDEN = ("_", ".")
 
 
 class ByteSource:
@@ -185,3 +187,39 @@ def as_utf8(source: ByteSource, encoding: str, bom: bool, peek: bool) -> Iterato
         decoder.decode(b"", final=True)
     except UnicodeError:
         raise DataError(f"{source.name} is not {encoding} text; name its --encoding") from None
+
+
+def stamp(status: os.stat_result) -> tuple[int, int]:
+    """Differs once a file has been written to."""
+    return status.st_size, status.st_mtime_ns
+
+
+def changed(name: str) -> DataError:
+    return DataError(f"{name} changed while it was being clustered")
+
+
+def find_files(source: str) -> tuple[Path, list[Path]]:
+    """The folder that `source` names outright, and the files of data below it."""
+    given = Path(source)
+    if given.is_file():
+        return given.absolute().parent, [given.absolute()]
+    hidden = set(_HIDDEN)
+    if given.is_dir():
+        root = given
+        inside = glob.glob(os.path.join(glob.escape(source), "**", "*"), recursive=True)
+        found = [path for path in inside if path.lower().endswith(SUFFIXES)]
+    else:
+        root = Path(*takewhile(lambda name: glob.escape(name) == name, given.parts))
+        found = glob.glob(source, recursive=True)
+        hidden -= {name[0] for name in given.relative_to(root).parts}  # typed, so wanted
+    paths = [
+        path.absolute()
+        for path in map(Path, sorted(found, key=_natural))
+        if path.is_file() and not any(name[0] in hidden for name in path.relative_to(root).parts)
+    ]
+    return root.absolute(), paths
+
+
+def _natural(path: str) -> list[str]:
+    """Sorts part.2 before part.10, the order in which Dask wrote them."""
+    return [piece.zfill(20) if piece.isdecimal() else piece for piece in re.split(r"(\d+)", path)]

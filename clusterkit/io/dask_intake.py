@@ -1,4 +1,7 @@
-"""Dask arrays and DataFrames, or any set of tables, as rows on the workers."""
+"""Dask arrays and DataFrames, or any set of tables, as rows on the workers.
+
+An array needs no reader of tables, so those are imported where they are used.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -15,8 +18,10 @@ from clusterkit.data.rows.dask_rows import DaskRows, ShardRows, Shards
 from clusterkit.data.rows.spans import Rows
 from clusterkit.data.schema import table_columns
 from clusterkit.errors import DataError, OptionError
+from clusterkit.io.columns import EMPTY, IDENTIFIER, ROW_NUMBERS, TEXT
+from clusterkit.options import is_auto
 from clusterkit.support import limits
-from clusterkit.support.arrays import Ints
+from clusterkit.support.arrays import Floats, Ints
 from clusterkit.support.memory import Spool, Workspace
 
 if TYPE_CHECKING:
@@ -52,6 +57,25 @@ def from_collection(
     return local_rows(matrix, weights, threads, workspace), summary
 
 
+def on_workers(client: Any, blocks: list[Any]) -> tuple[DaskRows, list[int]]:
+    """The blocks as rows, and the places of those that are not empty."""
+    futures = client.compute(blocks)
+    shapes = in_order(client, client.map(_shape, futures))
+    used = [place for place, (n, _, _) in enumerate(shapes) if n]
+    if not used:
+        raise DataError("there are no rows of data")
+    _, p, weighted = shapes[used[0]]
+    limits.enforce(p, limits.COLUMNS, "columns")
+    shards = Shards(
+        client, [futures[place] for place in used], [shapes[place][0] for place in used]
+    )
+    return DaskRows(shards, p, weighted), used
+
+
+def _shape(block: ShardRows) -> tuple[int, int, bool]:
+    return len(block[0]), block[0].shape[1], block[1] is not None
+
+
 def _array_blocks(X: Any, weights: Any) -> list[Any]:
     if X.ndim not in (1, 2):
         raise DataError(f"X must have one or two dimensions, not {X.ndim}")
@@ -82,12 +106,11 @@ def _load_frame(frame: Any, request: ColumnRequest) -> Features | None:
 def table_blocks(
     client: Any, tables: Sequence[Any], load: Loader, request: ColumnRequest
 ) -> tuple[list[Any], Features, list[Ints]]:
-    """Each table's rows, the columns chosen, and the lines held by each table that has rows.
+    """Each table's rows, the columns chosen, and the placeholders of each table that has rows.
 
     A column that any table uses, all must have, unless it labels the rows. A category has the
     levels of all the tables.
     """
-    from clusterkit.io import shared_levels
     from clusterkit.io.categories import expanded_names
 
     def loaded(request: ColumnRequest) -> tuple[list[Any], list[Features]]:
@@ -105,7 +128,7 @@ def table_blocks(
     if not outlines:
         raise DataError("there are no rows of data")
     widest = max(outlines, key=lambda outline: len(_sources(outline)))
-    categories, texts = shared_levels.agreed(outlines, request)
+    categories, texts = _agreed_categories(outlines, request)
     found = dict.fromkeys(name for outline in (widest, *outlines) for name in _sources(outline))
     labels = _labels(outlines)
     if labels.keys() >= found.keys():
@@ -114,29 +137,27 @@ def table_blocks(
     if not sources:
         raise DataError("no column holds numbers or few enough levels; name some in --categorical")
     left_out = [(name, why) for name, why in widest.left_out if name not in found]
-    left_out += [(name, "text") for name in texts]
+    left_out += [(name, TEXT) for name in texts]
     left_out += [(name, why) for name, why in labels.items() if name in found]
-    doubts = list(dict.fromkeys(doubt for outline in outlines for doubt in outline.warnings))
+    warnings = list(dict.fromkeys(message for outline in outlines for message in outline.warnings))
     suspects = max(outlines, key=lambda outline: len(outline.values)).suspects
-    doubts += [doubt for name, doubt in suspects.items() if name in sources]
+    warnings += [message for name, message in suspects.items() if name in sources]
     if any((_sources(each), set(each.levels)) != (sources, set(categories)) for each in outlines):
         same = replace(request, columns=None, exclude=None, categorical=categories)
         parts, outlines = loaded(replace(same, exact=tuple(sources)))
-    levels = request.levels or shared_levels.merged(outlines, categories)
+    levels = request.levels or _merged_levels(outlines, categories)
     names = expanded_names(sources, levels)
     units = dict(zip(widest.names, widest.units, strict=True))
-    summary = replace(widest, names=names, levels=levels, left_out=left_out, warnings=doubts)
+    summary = replace(widest, names=names, levels=levels, left_out=left_out, warnings=warnings)
     summary.unasked = list(dict.fromkeys([*widest.unasked, *labels]))
     summary.units = [units.get(name, "") for name in names]
     layout = delayed(summary, traverse=False)
     blocks = [delayed(_table_block)(part, layout) for part in parts]
-    return blocks, summary, [outline.held for outline in outlines]
+    return blocks, summary, [outline.placeholders for outline in outlines]
 
 
 def _labels(outlines: list[Features]) -> dict[str, str]:
     """Only the first table shows where a count starts. On identifiers, most rows decide."""
-    from clusterkit.io.guess.roles import IDENTIFIER, ROW_NUMBERS
-
     votes = Counter[str]()
     for outline in outlines:
         votes.update({name: len(outline.values) for name, w in outline.left_out if w == IDENTIFIER})
@@ -154,27 +175,63 @@ def _outline(features: Features | None) -> Features | None:
 
 
 def _table_block(features: Features | None, layout: Features) -> ShardRows:
-    from clusterkit.io.shared_levels import widened
-
     if not features:
         return np.empty((0, len(layout.names))), None
-    return widened(features, layout), features.weights
+    return _widened(features, layout), features.weights
 
 
-def on_workers(client: Any, blocks: list[Any]) -> tuple[DaskRows, list[int]]:
-    """The blocks as rows, and the places of those that are not empty."""
-    futures = client.compute(blocks)
-    shapes = in_order(client, client.map(_shape, futures))
-    used = [place for place, (n, _, _) in enumerate(shapes) if n]
-    if not used:
-        raise DataError("there are no rows of data")
-    _, p, weighted = shapes[used[0]]
-    limits.enforce(p, limits.COLUMNS, "columns")
-    shards = Shards(
-        client, [futures[place] for place in used], [shapes[place][0] for place in used]
-    )
-    return DaskRows(shards, p, weighted), used
+def _agreed_categories(
+    tables: Sequence[Features], request: ColumnRequest
+) -> tuple[list[str], list[str]]:
+    """The columns that are categories, and those that a table took for one but are mere text."""
+    from clusterkit.io.categories import why_no_category
+
+    names = list(dict.fromkeys(name for table in tables for name in table.levels))
+    if not is_auto(request.categorical):
+        return names, []
+    rows = sum(len(table.values) for table in tables)
+    numeric = {name for table in tables for name in table.names}
+    refused = {name for table in tables for name, why in table.left_out if why != EMPTY}
+    unions = {name: _union(tables, name) for name in names if name not in numeric}
+    texts = [
+        name
+        for name, own in unions.items()
+        if name in refused or (len(own) > 2 and why_no_category(name, own, len(own), rows))
+    ]
+    return [name for name in unions if name not in texts], texts
 
 
-def _shape(block: ShardRows) -> tuple[int, int, bool]:
-    return len(block[0]), block[0].shape[1], block[1] is not None
+def _merged_levels(tables: Sequence[Features], names: list[str]) -> dict[str, list[str]]:
+    from clusterkit.io.categories import enforce_levels
+
+    levels = {name: _union(tables, name) for name in names}
+    for name in names:
+        enforce_levels(name, len(levels[name]))
+    return levels
+
+
+def _union(tables: Sequence[Features], name: str) -> list[str]:
+    from clusterkit.io import categories
+
+    return categories.in_order({level for table in tables for level in table.levels.get(name, ())})
+
+
+def _widened(table: Features, layout: Features) -> Floats:
+    """One table's values, with zeros for the levels that only others have."""
+    if table.names == layout.names or not layout.levels:
+        return table.values
+    places = {key: place for place, key in enumerate(_keys(layout))}
+    values = np.zeros((len(table.values), len(places)))
+    values[:, [places[key] for key in _keys(table)]] = table.values
+    return values
+
+
+def _keys(table: Features) -> list[tuple[int, str]]:
+    """What tells each column from the others, however its name and level are spelled."""
+    from clusterkit.io.categories import identity
+
+    return [
+        (place, identity(level))
+        for place, source in enumerate(table_columns(table.names, table.levels))
+        for level in table.levels.get(source, [""])
+    ]

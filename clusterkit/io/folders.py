@@ -15,11 +15,11 @@ import numpy as np
 
 from clusterkit.data.schema import Levels, level_name, sources_of, table_columns
 from clusterkit.errors import DataError, OptionError
+from clusterkit.io.byte_source import find_files
 from clusterkit.io.categories import expanded_names, identity
-from clusterkit.io.folder_files import find_files
-from clusterkit.io.naming import Finder
+from clusterkit.io.columns import TEXT, Finder
 from clusterkit.io.opening import frame_features
-from clusterkit.io.requests import ColumnRequest
+from clusterkit.io.requests import EXCLUDED, UNNAMED, ColumnRequest
 from clusterkit.io.table import Features, Table
 from clusterkit.options import is_auto
 from clusterkit.support.arrays import Floats
@@ -90,8 +90,8 @@ class Keys:
         elif request.columns is not None:
             asked = [every[at] for at in finder.select(request.columns, "--columns")]
             request = replace(request, columns=self.stored(table, asked, levels))
-            reasons = {name: "not in --columns" for name in keys if name not in asked}
-        reasons = reasons | dict.fromkeys(excluded, "excluded")
+            reasons = {name: UNNAMED for name in keys if name not in asked}
+        reasons = reasons | dict.fromkeys(excluded, EXCLUDED)
         features = table.load(request)
         stored = features.names if features.levels else request.exact or features.names
         levels |= features.levels
@@ -142,14 +142,14 @@ def _typed_keys(path: Path) -> dict[str, str]:
 
 def _keys(typed: list[dict[str, str]]) -> list[Keys]:
     """Each file's keys, from their text. Their types and uses are settled over all the files."""
-    numbers, left_out, texts = {}, {}, {}
+    numbers, left_out, texts = {}, dict[str, str](), {}
     for name in dict.fromkeys(name for keys in typed for name in keys):
         cells = [keys.get(name, _NULL) for keys in typed]
         texts[name] = ["" if cell == _NULL else cell for cell in cells]
         if all(cell == _NULL or re.fullmatch(r"-?\d+", cell) for cell in cells):
             numbers[name] = [np.nan if cell == _NULL else float(cell) for cell in cells]
         else:
-            left_out[name] = "text"
+            left_out[name] = TEXT
     if numbers:
         import pandas as pd
 

@@ -9,19 +9,19 @@ from contextlib import closing, suppress
 from clusterkit.errors import OptionError
 from clusterkit.io.byte_source import ByteSource, changed, stamp
 from clusterkit.io.destination import Destination
-from clusterkit.io.formats import arrow_files, parquet
+from clusterkit.io.formats import arrow_files
+from clusterkit.io.formats.delimited import DelimitedTable
 from clusterkit.io.formats.typed import ArrowTable
 from clusterkit.io.table import Table
-from clusterkit.io.text.delimited import DelimitedTable
 from clusterkit.support.memory import Workspace
 
 # What a file is to the user, such as "INPUT" or "--save", and its path, if one was given.
 type Role = tuple[str, str | None]
 _GZIP, _HEAD_BYTES = b"\x1f\x8b", 16
 _SIGNED = {
-    parquet.SIGNATURE: (".parquet", parquet.codec_of),
-    arrow_files.SIGNATURES[0]: (".arrow", arrow_files.codec_of),
-    arrow_files.SIGNATURES[1]: (".arrows", arrow_files.codec_of),
+    arrow_files.PARQUET: (".parquet", arrow_files.parquet_codec),
+    arrow_files.FILE: (".arrow", arrow_files.arrow_codec),
+    arrow_files.STREAM: (".arrows", arrow_files.arrow_codec),
 }
 
 

@@ -1,4 +1,7 @@
-"""What callers may pass as X, turned into rows."""
+"""What callers may pass as X, `start` and `log`, turned into rows, centres and names.
+
+An array must not pay for the readers of tables, so those are imported where they are used.
+"""
 
 import os
 from collections.abc import Mapping
@@ -10,15 +13,28 @@ import numpy as np
 from clusterkit.data.input import Input, as_matrix, is_from, is_sparse, local_rows
 from clusterkit.data.rows.sparse_rows import compressed
 from clusterkit.data.schema import Schema, table_columns
+from clusterkit.data.tails import has_long_tail
 from clusterkit.errors import DataWarning, OptionError, warn
+from clusterkit.events import Listener, Note
+from clusterkit.io.columns import Finder
 from clusterkit.io.requests import ColumnRequest, ReadKeywords, ReadOptions
 from clusterkit.option_sets import from_given
-from clusterkit.options import Selection, byte_size, refuse_on_sparse, selection
+from clusterkit.options import (
+    OUTPUT_FORMATS,
+    Selection,
+    byte_size,
+    is_auto,
+    refuse_on_sparse,
+    selection,
+)
+from clusterkit.support.arrays import Floats
 from clusterkit.support.memory import Workspace
 from clusterkit.support.words import listing
 
 if TYPE_CHECKING:
     from clusterkit.io.table import Features
+
+_SAMPLE_CELLS = 1_000_000
 
 
 def as_input(
@@ -46,7 +62,7 @@ def as_input(
     weight_column, truth_column, request = _column_name(X, weights), _column_name(X, truth), None
     named = weight_column, truth_column, exact, categorical, levels or {}
     if isinstance(X, str | os.PathLike):
-        from clusterkit.io.loading import load_path
+        from clusterkit.io.opening import load_path
 
         how = from_given(ReadOptions, reading or {})
         request = ColumnRequest(columns, exclude, *named, hide=hide)
@@ -90,7 +106,7 @@ def as_input(
         rows = local_rows(matrix, weights, threads, workspace)
     if features is None:
         return Input(rows, Schema.unnamed(rows.p), truth, index=index)
-    from clusterkit.io.loading import table_input
+    from clusterkit.io.opening import table_input
 
     _warn_of(features)
     return replace(table_input("the DataFrame", rows, features), truth=truth, index=index)
@@ -100,7 +116,7 @@ def with_choices(source: Input, show: Selection | None, hide: Selection | None) 
     """With these columns shown or hidden too. Positions count the table's columns."""
     if show is None and hide is None:
         return source
-    from clusterkit.io.naming import Finder
+    from clusterkit.io.columns import Finder
 
     names = source.header or source.schema.columns
     names = list(dict.fromkeys([*names, *filter(None, [source.index_name])]))
@@ -163,3 +179,85 @@ def _refuse_ambiguous_numbers(frame: Any, selection: Selection | None) -> None:
     for item in () if isinstance(selection, str | None) else selection:
         if not isinstance(item, str) and item in frame.columns:
             raise OptionError(f"column {item} could be a label or a position; select with pandas")
+
+
+def is_model_file(start: Any) -> bool:
+    """By its suffix, or else by its first byte. Looking into a pipe would use it up."""
+    if not isinstance(start, str | os.PathLike):
+        return False
+    name = os.fspath(start).lower()
+    is_readable = os.path.isfile(start) and os.access(start, os.R_OK)
+    if name.endswith((".json", *OUTPUT_FORMATS["jsonl"])) or not is_readable:
+        return name.endswith(".json")
+    with open(start, "rb") as file:
+        return file.read(1) == b"{"
+
+
+def parse_start(start: Any, names: tuple[str, ...], columns: list[str] | None) -> str | Floats:
+    """The name of a rule, or centres as (replicates, k, p), from a name, text, file or array."""
+    if isinstance(start, str) and not os.path.exists(start):
+        start = start.strip("'")  # cmd.exe passes single quotes on
+    if isinstance(start, str) and start.lower() in names:
+        return start.lower()
+    if isinstance(start, str | os.PathLike):
+        if os.path.exists(start):
+            from clusterkit.io.opening import read_matrix
+
+            return _checked_centres(_by_name(*read_matrix(os.fspath(start)), columns))
+        typed = os.fspath(start).strip("[] ").split(";")
+        try:
+            start = [
+                [float(cell) for cell in row.replace(",", " ").split()] for row in typed if row
+            ]
+        except ValueError:
+            raise OptionError(
+                f"--start must be {', '.join(names)}, a file, or centres such as '2,1;2,3'; "
+                f"{os.fspath(start)!r} is none of these"
+            ) from None
+    if is_frame(start):
+        from clusterkit.io.opening import frame_matrix
+
+        start = _by_name(*frame_matrix(start, columns), columns)
+    return _checked_centres(start)
+
+
+def _by_name(centres: Floats, names: list[str] | None, columns: list[str] | None) -> Floats:
+    """Centres with a header follow the data's columns, whatever order they were saved in."""
+    if names and columns and set(columns) <= set(names):
+        return centres[:, [names.index(column) for column in columns]]
+    return centres
+
+
+def _checked_centres(start: Any) -> Floats:
+    try:
+        centres = np.array(start.toarray() if is_sparse(start) else start, dtype=np.float64)
+    except TypeError, ValueError:
+        raise OptionError("--start must be rows of numbers, all of the same length") from None
+    if centres.ndim == 1:
+        centres = centres[:, None]
+    if centres.ndim not in (2, 3) or not centres.size:
+        raise OptionError("--start must be k rows of p numbers, or one such table per replicate")
+    if not np.isfinite(centres).all():
+        raise OptionError("--start has a missing or infinite value")
+    return centres if centres.ndim == 3 else centres[None]
+
+
+def logged_columns(log: Selection, source: Input, listen: Listener) -> list[str]:
+    """Positions count the table's columns, as they do for `--columns`."""
+    schema = source.schema
+    if is_auto(log):
+        numeric = np.flatnonzero(~schema.is_level)
+        sample = source.rows.sample(_SAMPLE_CELLS, whole=False)[:, numeric]
+        names = [schema.names[j] for j in numeric[has_long_tail(sample)]]
+        found = listing([f'"{name}"' for name in names], 20)
+        listen(Note(f"Long tails, so logged: {found}." if names else "No column has a long tail."))
+        return names
+    owners = schema.owners(source.header)
+    # A list's items have names of their own too, after the table's columns.
+    header = list(dict.fromkeys([*source.header, *schema.columns]))
+    names = [header[at] for at in Finder(source.name, header).select(log, "--log")]
+    for name in sorted(set(names) - ({*owners, *schema.columns} - set(schema.levels))):
+        why = "is a category" if name in schema.levels else "is not one of the columns clustered on"
+        raise OptionError(f'--log: "{name}" {why}')
+    wanted = set(names)
+    return [own[0] for own in zip(schema.names, owners, strict=True) if wanted.intersection(own)]

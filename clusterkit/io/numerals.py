@@ -58,8 +58,8 @@ class Kind(IntEnum):
 
 
 @dataclass
-class Column:
-    """One column of one block."""
+class Inspected:
+    """What each of some cells is, and its value."""
 
     values: Floats
     kinds: NDArray[np.uint8]
@@ -80,7 +80,7 @@ def tidy(cells: arrow.Array) -> arrow.Array:
 def _parse(cells: arrow.Array) -> Floats:
     # Arrow words an error for every bad cell, so a look at the first few saves it the trouble.
     arrow.cast(cells[:512], pa.float64())
-    return arrow.to_numpy(arrow.cast(cells, pa.float64()))
+    return arrow.to_doubles(cells)
 
 
 class NumberReader:
@@ -114,10 +114,10 @@ class NumberReader:
             return self.without_codes(_parse(arrow.blank_out(cells, missing)))
         return None
 
-    def inspect(self, cells: arrow.Array) -> Column:
+    def inspect(self, cells: arrow.Array) -> Inspected:
         """The thorough way: what each cell is, and its value if it has one."""
         cells = self._with_points(tidy(cells))
-        column = Column(np.full(len(cells), np.nan), np.full(len(cells), Kind.TEXT, np.uint8))
+        column = Inspected(np.full(len(cells), np.nan), np.full(len(cells), Kind.TEXT, np.uint8))
         missing = arrow.is_in(cells, self._words).copy()
         if len(known := np.flatnonzero(missing)):
             some = arrow.take(cells, known)
@@ -140,7 +140,7 @@ class NumberReader:
         """NaN in place of numbers such as -999 that were named as missing marks."""
         return np.where(np.isin(values, self._codes), np.nan, values) if self._codes else values
 
-    def _read_numbers(self, cells: arrow.Array, rows: NDArray[np.intp], column: Column) -> None:
+    def _read_numbers(self, cells: arrow.Array, rows: NDArray[np.intp], column: Inspected) -> None:
         sign, prefix, digits, suffix = arrow.extract(cells, self._number)
         for separator in ", '":
             digits = arrow.replace(digits, separator, "")

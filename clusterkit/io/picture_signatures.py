@@ -23,10 +23,6 @@ def picture_format(head: bytes) -> str | None:
     return next((name for name, sign in _SIGNATURES.items() if re.match(sign, head, re.S)), None)
 
 
-def starts_a_picture(head: bytes) -> bool:
-    return picture_format(head) is not None
-
-
 def is_picture(path: str | None) -> bool:
     """A look that takes nothing from standard input, and leaves a named pipe alone."""
     head = b""
@@ -37,4 +33,4 @@ def is_picture(path: str | None) -> bool:
             with open(path, "rb") as file:
                 head = file.read(_HEAD_BYTES)
         head = zlib.decompressobj(wbits=31).decompress(head, _HEAD_BYTES)  # if it is gzip
-    return starts_a_picture(head)
+    return picture_format(head) is not None

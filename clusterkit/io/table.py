@@ -1,24 +1,32 @@
-"""Reading the features of an open table, all at once or block by block."""
+"""An open table of any format, and reading its features, all at once or block by block."""
 
-from abc import abstractmethod
-from collections.abc import Callable, Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 
 from clusterkit.errors import DataError
 from clusterkit.io import arrow
-from clusterkit.io.block_source import BlockSource
-from clusterkit.io.blocks import Block, Oddity, read_ahead
-from clusterkit.io.categories import Categories, LevelCoder
-from clusterkit.io.census import Scan, scan
-from clusterkit.io.choice import Choice
-from clusterkit.io.guess import levels, roles, summaries
-from clusterkit.io.numerals import Kind
-from clusterkit.io.requests import ColumnRequest
+from clusterkit.io.blocks import Block, LineWarning, read_ahead
+from clusterkit.io.categories import (
+    MOST_GUESSED_LEVELS,
+    Categories,
+    CategoryGuess,
+    LevelCoder,
+    passed_over,
+    why_no_category,
+)
+from clusterkit.io.choice import Choice, Scan, scan
+from clusterkit.io.columns import feature_names, feature_units, unique_names
+from clusterkit.io.guess import roles, summaries
+from clusterkit.io.numerals import Kind, NumberReader
+from clusterkit.io.requests import ColumnRequest, Style
 from clusterkit.options import is_auto
+from clusterkit.support import limits
 from clusterkit.support.arrays import Floats, Ints
-from clusterkit.support.memory import Spool
+from clusterkit.support.memory import Spool, Workspace
 
 _LIKE_A_TOTAL = "is the sum of other rows; delete it if it is a total"
 _MOST_SUGGESTED = 100
@@ -35,7 +43,7 @@ class Features:
     notes: list[str] = field(default_factory=list)
     units: list[str] = field(default_factory=list)  # what each is written with, such as "kg"
     warnings: list[str] = field(default_factory=list)  # to show even when notes are not wanted
-    held: Ints = field(default_factory=lambda: Block.held)  # as in Table
+    placeholders: Ints = field(default_factory=lambda: Block.placeholders)  # as in Table
     unasked: list[str] = field(default_factory=list)  # numbers left out, though not by request
     reopen: Callable[[], Table] | None = None  # as in Input
     levels: dict[str, list[str]] = field(default_factory=dict)  # as in Schema
@@ -45,45 +53,117 @@ class Features:
     suspects: dict[str, str] = field(default_factory=dict)
 
 
-class Table(BlockSource):
-    """Each format is a subclass."""
+class Table(ABC):
+    """An open file as blocks of rows. Each format is a subclass.
+
+    `labels` are the column names as typed, if there is a header; `names` are all distinct.
+    """
+
+    is_text = False
+    is_json = False  # whether its blocks have `records`
+    is_typed = False  # whether every column has a type of its own
+    is_carried = True  # whether its rows are written before their results
+    reading: Collection[str] = ()  # the reading options that its format takes
+    _lists: Mapping[int, int] = {}  # the columns of lists that are features, with their lengths
+    _beside: Mapping[int, str] = {}  # the columns that give way to an embedding
+
+    def __init__(
+        self, name: str, labels: Sequence[str] | None, width: int, workspace: Workspace
+    ) -> None:
+        limits.enforce(width, limits.COLUMNS, "columns")
+        self.name, self.labels = name, labels
+        self.names = unique_names([""] * width if labels is None else labels)
+        self.style = Style()
+        self.header_line: bytes | None = None  # as typed
+        self.notes: list[str] = []
+        self.warnings: list[str] = []  # to show even when notes are not wanted
+        self.placeholders: Ints = Block.placeholders  # of all the blocks
+        self.loses: str | None = None  # what writing the rows back would drop, such as "line 7"
+        self.reader = NumberReader()
+        self.unusable: dict[int, str] = {}  # columns whose type rules them out, and why
+        self.unwritten: set[int] = set()  # embeddings, which CSV and workbooks go without
+        self.flags: set[int] = set()  # columns whose 0 and 1 stand for False and True
+        self.units: list[str] = []  # of the features; known once streamed
+        self.rows: int | None = None  # known once loaded
+        self.on_rows: Callable[[int], None] = lambda rows: None  # told how many are read so far
+        self._workspace = workspace
+        self._line_warnings: dict[str, LineWarning] = {}  # by reason, in the latest pass
+        self._streaming: tuple[int, Block] | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:  # noqa: B027 - only a text table holds its file open
+        """Release the file."""
+
+    def keep(self) -> None:  # noqa: B027 - only a text table streams from a pipe
+        """Make sure that `blocks` can be gone through more than once."""
+
+    def keep_lists(self) -> None:  # noqa: B027 - only a table with lists passes over any
+        """Make sure that `blocks` hold the `unwritten` columns too."""
+
+    @abstractmethod
+    def blocks(self) -> Iterator[Callable[[], Block]]:
+        """The rows from the top. Each block is made by a call, which any thread may make."""
+
+    def first_block(self) -> Block | None:
+        """That has any rows."""
+        self.keep()
+        return next((block for make in self.blocks() if (block := make()).rows), None)
+
+    def locate(self, row: int, column_name: str | None = None) -> str:
+        """Where a row of data, counted from 0, is in the file."""
+        column = "" if column_name is None else f', column "{column_name}"'
+        if self._streaming is None:
+            first, blocks = 0, (make() for make in self.blocks())
+        else:
+            first, blocks = self._streaming[0], (block for block in self._streaming[1:])
+        for block in blocks:
+            if first <= row < first + block.rows:
+                return f"{self.name}, {block.place(row - first)}{column}"
+            first += block.rows
+        return f"{self.name}, row {row + 1}{column}"
 
     def load(self, request: ColumnRequest | None = None) -> Features:
         self.keep()
         request = request or ColumnRequest()
         if is_auto(request.categorical):
-            features, categories = self._load_guessing(request)
+            features, choice, categories = self._load_guessing(request)
         else:
-            features, _, categories = self._load(request)
-        if categories.coders:
+            features, choice, categories = self._load(request)
+        columns = choice.columns(choice.sources(), found := categories.levels())
+        if found:
             self.warnings += categories.unseen()
-            units = dict(zip(features.names, features.units, strict=True))
-            features.levels, features.names = categories.levels, categories.names
+            categories.settle(columns)
+            features.levels = {choice.name_for(c): found[c] for c in choice.sources() if c in found}
             features.values = categories.expanded(features.values)
-            features.units = [units.get(name, "") for name in features.names]
+        features.names, features.units = feature_names(columns), feature_units(columns)
         if not request.is_share:
             features.warnings = [*features.warnings, *features.suspects.values()]
         return features
 
-    def _load_guessing(self, request: ColumnRequest) -> tuple[Features, Categories]:
+    def _load_guessing(self, request: ColumnRequest) -> tuple[Features, Choice, Categories]:
         """The first block suggests the categories, and a pass is repeated only if it misled."""
-        first, guess = self.first_block(), levels.Guess(self.reader, self.names, self.unusable)
+        first, guess = self.first_block(), CategoryGuess(self.reader, self.names, self.unusable)
         open_columns = self._choose(replace(request, categorical=None)).open_to_guess()
         for column, cells in zip(
             open_columns, first.encoded(open_columns) if first else (), strict=False
         ):
             coder = LevelCoder(self.reader)
-            if len(cells.distinct) <= 4 * levels.MOST_LEVELS:  # a level may have several spellings
+            if len(cells.distinct) <= 4 * MOST_GUESSED_LEVELS:  # a level may have several spellings
                 coder.codes(cells)
                 guess.begin(column, coder.rows, len(coder))
         while True:
             named = replace(request, categorical=[self.names[column] for column in guess.columns])
-            features, choice, categories = self._load(named, levels.MOST_LEVELS)
+            features, choice, categories = self._load(named, MOST_GUESSED_LEVELS)
             found = {c: (coder.rows, len(coder)) for c, coder in categories.coders.items()}
             rows = None if request.is_share else self.rows
             if guess.settle(found, rows, choice.texts(), choice.used()):
-                features.notes += levels.passed_over(guess.reasons(choice.texts()))
-                return features, categories
+                features.notes += passed_over(guess.reasons(choice.texts()))
+                return features, choice, categories
 
     def _load(
         self, request: ColumnRequest, most_levels: int | None = None
@@ -95,60 +175,63 @@ class Table(BlockSource):
             del features
             choice = self._choose(request)
             features, used, categories = self._collect(choice, None, most_levels)
-        if not choice.census.rows:
+        if not choice.stats.rows:
             raise DataError(f"{self.name} has no rows of data")
         final = choice.used()
         choice.check(final)
         if final != used:  # the first block misled: a column was empty there, say
             del features
             features, _, categories = self._collect(self._choose(request), final, most_levels)
-        categories.sources = [choice.name_for(column) for column in choice.sources()]
+        plain = [column for column in final if column not in choice.lists]
         if request.columns is None and request.exact is None:
-            self._check_unnamed(choice, final, features.values)
+            self._check_unnamed(choice, plain, features.values)
         self.rows = len(features.values)
-        if final and (total := summaries.unlabelled_total(features.values)) is not None:
+        features.values = self._with_lists(features.values, final)
+        if plain and (total := summaries.unlabelled_total(features.values)) is not None:
             place = self.locate(total).removeprefix(f"{self.name}, ")
-            self._add_oddity(Oddity(place, _LIKE_A_TOTAL, 1, skipped=False))
-        self._report_oddities()
-        features.units = [choice.census.unit(column) for column in final]
+            self._add_warning(LineWarning(place, _LIKE_A_TOTAL, 1, skipped=False))
+        self._report_lines()
         features.left_out, features.unasked = choice.left_out(), choice.unasked()
         features.notes = [*self.notes, *choice.notes(final)]
-        features.warnings, features.held = self.warnings, self.held
+        features.warnings, features.placeholders = self.warnings, self.placeholders
         features.header, features.suspects = self.names, choice.suspects(final, features.values)
         return features, choice, categories
 
     def stream(self, request: ColumnRequest) -> Iterator[tuple[Block, Floats]]:
         """Each block with its features, in one pass. The first block settles the columns."""
-        choice, used = self._choose(request), None
+        choice, sources, used = self._choose(request), list[int](), list[int]()
         categories = self._categories(choice)
         for scanned in self._scans(choice):
-            used = used or choice.used()
+            is_first = not sources
+            sources, used = (choice.sources(), choice.used()) if is_first else (sources, used)
             choice.check(used)
-            self._streaming = choice.census.rows - scanned.block.rows, scanned.block
-            values = scanned.values.take(used, axis=1)
+            if is_first and categories.coders:
+                categories.settle(choice.columns(sources, categories.levels()))
+            self._streaming = choice.stats.rows - scanned.block.rows, scanned.block
+            values = scanned.values.take([c for c in used if c not in choice.lists], axis=1)
+            values = self._with_lists(values, used, self._streaming)
             if categories.coders:
-                categories.sources = [choice.name_for(column) for column in choice.sources()]
                 values = categories.laid_out(values, categories.codes(scanned.categories))
             yield scanned.block, values
-        self._report_oddities()
+        self._report_lines()
         self.warnings += categories.unseen()
-        self.notes += choice.notes(used or [])
-        self.units = [
-            choice.census.unit(column)
-            for column in choice.sources()
-            if column in (used or ()) or column in choice.categories
-            for _ in choice.categories.get(column) or [""]
-        ]
+        self.notes += choice.notes(used)
+        self.units = feature_units(choice.columns(sources, categories.levels()))
 
     def _choose(self, request: ColumnRequest) -> Choice:
-        about = self.name, self.names, self.labels, self._ruled_out(), self.is_text, self.reading
-        return Choice(request, *about)
+        reasons = {**self.unusable, **self._beside}
+        reasons = {column: why for column, why in reasons.items() if column not in self._lists}
+        about = self.name, self.names, self.labels, reasons, self.is_text, self.reading
+        return Choice(request, *about, self._lists)
 
-    def _ruled_out(self) -> dict[int, str]:
-        return self.unusable
+    def _with_lists(
+        self, numbers: Floats, used: list[int], block: tuple[int, Block] | None = None
+    ) -> Floats:
+        """The features of the `used` columns, given those of the ones that hold plain `numbers`.
 
-    def _scan(self, block: Block, choice: Choice) -> Scan:
-        return scan(block, self.reader, choice.to_read, choice.census.awkward)
+        They are of the whole table, or of one `block`, which comes after so many rows.
+        """
+        return numbers
 
     def _categories(self, choice: Choice, most_levels: int | None = None) -> Categories:
         coders = {
@@ -160,17 +243,35 @@ class Table(BlockSource):
 
     def _scans(self, choice: Choice) -> Iterator[Scan]:
         def read(make: Callable[[], Block]) -> Scan:
-            scanned = self._scan(make(), choice)
+            scanned = scan(make(), self.reader, choice.to_read, choice.stats.awkward)
             scanned.categories = scanned.block.encoded(list(choice.categories))
             return scanned
 
-        self._oddities, self.held = {}, Block.held
+        self._line_warnings, self.placeholders = {}, Block.placeholders
         for scanned in read_ahead(read, self.blocks()):
-            self._notice(scanned.block, choice.census.rows)
+            self._notice(scanned.block, choice.stats.rows)
             if scanned.block.rows:
-                choice.census.add(scanned)
-                self.on_rows(choice.census.rows)
+                choice.stats.add(scanned)
+                self.on_rows(choice.stats.rows)
                 yield scanned
+
+    def _notice(self, block: Block, first_row: int) -> None:
+        """Told of each block of a pass, in order."""
+        if len(block.placeholders):
+            self.placeholders = np.append(self.placeholders, first_row + block.placeholders)
+        for warning in block.line_warnings:
+            self._add_warning(warning)
+
+    def _add_warning(self, warning: LineWarning) -> None:
+        known = self._line_warnings.get(warning.reason, replace(warning, count=0))
+        self._line_warnings[warning.reason] = replace(known, count=known.count + warning.count)
+
+    def _report_lines(self) -> None:
+        for warning in self._line_warnings.values():
+            if str(warning) not in self.warnings:
+                self.warnings.append(str(warning))
+            if warning.skipped:
+                self.loses = self.loses or warning.place
 
     def _drop_summaries(self, values: Floats | None) -> bool:
         """After a pass, whether later ones have fewer rows. `values` are the default features."""
@@ -178,7 +279,7 @@ class Table(BlockSource):
 
     def _check_unnamed(self, choice: Choice, used: list[int], values: Floats) -> None:
         for at, column in enumerate(used):
-            numbers = choice.census.counts[column, Kind.NUMBER]
+            numbers = choice.stats.counts[column, Kind.NUMBER]
             if self.labels and roles.has_slipped(self.labels[column], numbers, len(values)):
                 row = int(np.isnan(values[:, at]).argmin())
                 raise DataError(
@@ -205,13 +306,14 @@ class Table(BlockSource):
         for scanned in self._scans(choice):
             if values is None:
                 used = choice.used() if used is None else used
+                plain = [column for column in used if column not in choice.lists]
                 expected = self._expected_rows(scanned.block)
-                values = Spool(self._workspace, np.float64, (len(used),), expected)
+                values = Spool(self._workspace, np.float64, (len(plain),), expected)
                 mapped = self._mapped(used)
                 suggested = self._with_few_levels(scanned.block, choice.texts())
             if mapped is None:
-                whole = used == list(range(len(self.names)))
-                values.append(scanned.values if whole else scanned.values.take(used or [], axis=1))
+                whole = plain == list(range(len(self.names)))
+                values.append(scanned.values if whole else scanned.values.take(plain, axis=1))
             categories.append(scanned.categories)
             if choice.weights is not None:
                 weights.append(scanned.values[:, choice.weights])
@@ -221,7 +323,7 @@ class Table(BlockSource):
             mapped = np.empty((0, 0)) if values is None else values.finish()
         features = Features(
             mapped,
-            [self.names[column] for column in used or []],
+            names=[],
             weights=None if choice.weights is None else weights.finish(),
             truth=None if choice.truth is None else truth.finish(),
             truth_names=list(classes),
@@ -231,10 +333,10 @@ class Table(BlockSource):
 
     def _with_few_levels(self, block: Block, columns: list[int]) -> list[str]:
         def is_category(column: int, distinct: arrow.Array) -> bool:
-            if not 1 < len(distinct) <= levels.MOST_LEVELS:
+            if not 1 < len(distinct) <= MOST_GUESSED_LEVELS:
                 return False
             found = arrow.to_strings(distinct)
-            return not levels.why_no_category(self.names[column], found, len(found), block.rows)
+            return not why_no_category(self.names[column], found, len(found), block.rows)
 
         pairs = zip(columns, block.encoded(columns[:_MOST_SUGGESTED]), strict=False)
         return [self.names[c] for c, cells in pairs if is_category(c, cells.distinct)]

@@ -13,8 +13,8 @@ from clusterkit.errors import OptionError
 from clusterkit.evaluate.agreement import check_confusion_size
 from clusterkit.io.destination import Destination
 from clusterkit.io.formats.sheets import check_sheet_size
+from clusterkit.io.intake import parse_start
 from clusterkit.io.picture_signatures import is_picture
-from clusterkit.io.start_centres import parse_start
 from clusterkit.io.writing import write_rows
 from clusterkit.jobs.job import Given, Job
 from clusterkit.methods.base_model import Model
@@ -135,14 +135,14 @@ def _sheet_shape(job: Job, source: Input, k: int) -> tuple[int, int]:
     flags, rows = job.flags, job.header + source.rows.n
     labels = 1 + bool(flags["names"]) + bool(flags.get("silhouette"))
     if job.emit != "rows":
-        return rows + len(source.held), labels if job.emit == "idx" else k
+        return rows + len(source.placeholders), labels if job.emit == "idx" else k
     carried = 0 if source.rows.is_sparse else len(source.schema.columns) + len(source.left_out)
     return rows, max(carried + labels + k * ("c" in flags), 4 + k)  # the latter for the profile
 
 
 def _within_limits(job: Job, fit: Fit, source: Input, model: Model | None) -> Fit:
     """`fit`, unless its outputs are sure to be too large."""
-    flags, lines = job.flags, source.rows.n + len(source.held)
+    flags, lines = job.flags, source.rows.n + len(source.placeholders)
     if model:
         k, fit = model.k, partial(fit, start=model)
     elif counts := options.counts_to_try(flags.get("k", flags.get("c")), "-k"):

@@ -14,6 +14,7 @@ from clusterkit.data.random_stream import DRAWN_SEEDS, as_stream
 from clusterkit.errors import DataWarning, OptionError, warn
 from clusterkit.events import Progress
 from clusterkit.io.blocks import limit_threads
+from clusterkit.io.columns import Finder
 from clusterkit.io.destination import Destination, Sink, refuse_headless, suffix_of
 from clusterkit.io.guard import (
     Role,
@@ -23,12 +24,10 @@ from clusterkit.io.guard import (
     refuse_lossy_rewrite,
     refuse_overwrites,
 )
-from clusterkit.io.loading import load_table
-from clusterkit.io.naming import Finder
-from clusterkit.io.opening import open_table
+from clusterkit.io.intake import is_model_file
+from clusterkit.io.opening import load_table, open_table
 from clusterkit.io.picture_signatures import is_picture
 from clusterkit.io.requests import ColumnRequest, ReadOptions
-from clusterkit.io.start_centres import is_model_file
 from clusterkit.io.table import Features, Table
 from clusterkit.io.writing import prepare_rows
 from clusterkit.option_sets import PrepareOptions, from_given

@@ -14,12 +14,11 @@ from typing import Any
 
 from clusterkit.data.input import Input, located
 from clusterkit.errors import DataError, FitError, OptionError
+from clusterkit.io.byte_source import READ_ONLY_PACKINGS, SUFFIXES
 from clusterkit.io.destination import Destination, names_a_format, suffix_of
-from clusterkit.io.folder_files import READ_ONLY_PACKINGS, SUFFIXES
 from clusterkit.io.folders import Part, find_parts
-from clusterkit.io.formats.sparse_files import SparseTable
-from clusterkit.io.loading import table_input
-from clusterkit.io.opening import open_table
+from clusterkit.io.formats.matrices import SparseTable
+from clusterkit.io.opening import open_table, table_input
 from clusterkit.io.requests import ColumnRequest, ReadOptions
 from clusterkit.io.table import Features
 from clusterkit.io.writing import write_columns, write_rows
@@ -170,7 +169,7 @@ def _destination(path: str) -> Destination:
 class _Task:
     part: Part
     output: str
-    held: Ints
+    placeholders: Ints
 
 
 def _write(
@@ -186,7 +185,7 @@ def _write(
     results, n = row_results(emit, model, block[0].__getitem__, lambda: labels), len(block[0])
     with _destination(task.output).open() as sink:
         if emit != "rows":
-            write_columns(n, results, sink, header=header, held=task.held)
+            write_columns(n, results, sink, header=header, placeholders=task.placeholders)
             return
         with open_table(task.part.path, reading) as table:
             levels = model.schema.levels
@@ -211,7 +210,9 @@ class DaskFiles:
         job, inputs = self.job, self.files.inputs
         with job.console.active(), _connected(job) as self.client:
             load = partial(_load, job.reading)
-            blocks, features, self.held = table_blocks(self.client, inputs, load, job.request)
+            blocks, features, self.placeholders = table_blocks(
+                self.client, inputs, load, job.request
+            )
             self.rows, self.used = on_workers(self.client, blocks)
             source = table_input(f"{job.source} ({len(inputs):,} files)", self.rows, features)
             job.introduce(source, features)
@@ -240,7 +241,7 @@ class DaskFiles:
             )
             tasks = [
                 delayed(_Task(files.inputs[place], files.outputs[place], lines), traverse=False)
-                for place, lines in zip(self.used, self.held, strict=True)
+                for place, lines in zip(self.used, self.placeholders, strict=True)
             ]
             labels: Any = result.IDX  # a Dask array here
             calls = map(

@@ -12,7 +12,7 @@ from clusterkit.io.formats.sheets import check_sheet_size
 from clusterkit.jobs.job import Job
 from clusterkit.methods.base_model import Model
 from clusterkit.methods.base_result import Result
-from clusterkit.pictures.painting import Canvas
+from clusterkit.pictures.picture import Canvas
 from clusterkit.pictures.picture_files import SUFFIXES, PictureFile, read_picture, suffix_for
 from clusterkit.pictures.segmentation import cluster_colours
 from clusterkit.report.figures import PlotFile

@@ -66,7 +66,7 @@ class Result:
         self.left_out, self.reopen = source.left_out, source.reopen
         self.shape, self.is_weighted = (source.rows.n, source.rows.p), source.rows.weighted
         self.findings: dict[str, Any] = {}  # what the layers above have worked out already
-        self.columns, self.held = model.columns, source.held
+        self.columns, self.placeholders = model.columns, source.placeholders
         self.rows_with_gaps = data.raw_extent.incomplete
         # D and U are worked out later from the caller's array, which the caller may change.
         self._rows = source.rows.detached()

@@ -1,4 +1,4 @@
-"""A picture or a volume, and its distinct pixels."""
+"""A picture or a volume, its distinct pixels, and clusters painted as one."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -18,7 +18,7 @@ from clusterkit.data.schema import Schema
 from clusterkit.errors import DataError, OptionError, RowError
 from clusterkit.io import arrow
 from clusterkit.support import limits
-from clusterkit.support.arrays import Flags, Ints, cuts
+from clusterkit.support.arrays import Flags, Floats, Ints, cuts
 from clusterkit.support.memory import Workspace
 from clusterkit.support.words import count
 
@@ -35,7 +35,7 @@ class Picture:
     is_negative: bool = False  # whether 0 is shown as white
     is_void: Flags | None = None  # the pixels that have no data, by a mask or a mark
     marks: tuple[Any, ...] = ()  # the values that stand for no data
-    doubts: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
     # To pass on. The last two are in the terms of the format that they were read from.
     dpi: tuple[float, float] | None = None
     icc_profile: bytes | None = None
@@ -96,17 +96,17 @@ class Picture:
             # The extreme float is a common mark, and is seldom written with all its digits.
             if mark.dtype.kind == "f" and abs(mark) > 0.999 * (most := np.finfo(mark.dtype).max):
                 matches |= self.values == np.copysign(most, mark)
-        is_void, doubts = np.asarray(matches.all(axis=-1)), self.doubts
+        is_void, warnings = np.asarray(matches.all(axis=-1)), self.warnings
         # Zero, and any value of a byte, is as likely to be a measurement.
         if self.bands > 1 and self.values.itemsize > 1 and all(marks):
             partly = int(np.count_nonzero(matches.any(axis=-1) & ~is_void))
-            doubt = (
+            message = (
                 f"{self.name}: the mark for no data is in only some bands of "
                 f"{count(partly, 'pixel')}, where it is clustered as a value"
             )
-            doubts += (doubt,) * bool(partly)
+            warnings += (message,) * bool(partly)
         is_void = is_void if self.is_void is None else is_void | self.is_void
-        return replace(self, is_void=is_void, marks=(*self.marks, *marks), doubts=doubts)
+        return replace(self, is_void=is_void, marks=(*self.marks, *marks), warnings=warnings)
 
     def without(self, na: Sequence[str]) -> Picture:
         """Likewise for marks as a user types them."""
@@ -149,6 +149,69 @@ class Picture:
             raise DataError(f"{self.name}, the pixel at {place}: {problem}{advice}") from None
 
 
+@dataclass
+class Canvas:
+    """What is known of an output before the fit, which is enough to tell if a format holds it."""
+
+    source: Picture
+    as_numbers: bool  # whether a pixel holds its cluster's number, or else its colour
+    clusters: int
+
+    @property
+    def kind(self) -> np.dtype[Any]:
+        return np.min_scalar_type(self.clusters) if self.as_numbers else self.source.values.dtype
+
+    @property
+    def bands(self) -> int:
+        return 1 if self.as_numbers else self.source.bands
+
+    def painted(self, labels: Ints, colours: Floats) -> Painting:
+        source = self.source
+        if self.as_numbers:
+            numbers = np.arange(self.clusters + 1, dtype=self.kind)[:, None]
+            plain = Picture(labels[..., None], dpi=source.dpi, georeference=source.georeference)
+            return Painting(labels, numbers, plain, as_numbers=True)
+        return Painting(labels, palette(colours, self.kind), source, as_numbers=False)
+
+
+@dataclass
+class Painting:
+    labels: Ints
+    palette: NDArray[Any]  # the samples of a pixel with no cluster, then those of each cluster
+    like: Picture  # whose alpha, place and other tags it takes
+    as_numbers: bool
+
+    @property
+    def has_gaps(self) -> bool:
+        """Whether some pixels must be marked as having no cluster. Among numbers, 0 says so."""
+        return not (self.as_numbers or self.labels.all())
+
+    def free_value(self) -> Any:
+        """A value that no cluster has in any band, to stand for no data; None if all are taken.
+
+        The source's own mark comes first."""
+        kind, taken = self.palette.dtype, set(self.palette[1:].ravel().tolist())
+        if kind.kind == "f":
+            spare: Any = [np.nan]
+        else:
+            ends = np.iinfo(kind)
+            spare = [ends.min, *range(ends.max, max(ends.min, ends.max - len(taken) - 1), -1)]
+        return next((kind.type(v) for v in (*self.like.marks, *spare) if v not in taken), None)
+
+    def samples(self, gap: Any = 0) -> NDArray[Any]:
+        """(rows, columns, bands), with any pages in front. `gap` is for pixels with no cluster."""
+        colours = self.palette.copy()
+        colours[0] = gap
+        return np.asarray(colours[np.ascontiguousarray(_pages_first(self.labels))])
+
+    def with_alpha(self) -> NDArray[Any]:
+        """`samples` and one more band, which is the source's alpha where there is a cluster."""
+        kind = self.palette.dtype
+        alpha = kind.type(full_scale(kind)) if self.like.alpha is None else self.like.alpha
+        alpha = _pages_first(np.where(self.labels > 0, alpha, 0))
+        return np.concatenate([self.samples(), alpha[..., None]], axis=-1)
+
+
 def stacked(pages: Sequence[Picture], name: str) -> Picture:
     """One picture, or a volume of several, with the tags of the first."""
     first = pages[0]
@@ -170,7 +233,7 @@ def stacked(pages: Sequence[Picture], name: str) -> Picture:
         values=np.stack([page.values for page in pages], axis=2),
         alpha=stack([page.alpha for page in pages], kind.type(full_scale(kind))),
         is_void=stack([page.is_void for page in pages], False),
-        doubts=tuple(dict.fromkeys(doubt for page in pages for doubt in page.doubts)),
+        warnings=tuple(dict.fromkeys(message for page in pages for message in page.warnings)),
     )
 
 
@@ -244,3 +307,17 @@ def _as_bytes(pixels: NDArray[Any]) -> arrow.Array:
     offsets = np.arange(0, packed.nbytes + 1, packed.shape[-1] * packed.itemsize, dtype=np.int64)
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer(packed)]
     return pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers)
+
+
+def _pages_first(plane: NDArray[Any]) -> NDArray[Any]:
+    return np.moveaxis(plane, 2, 0) if plane.ndim == 3 else plane
+
+
+def palette(centres: Floats, kind: np.dtype[Any]) -> NDArray[Any]:
+    """The value for a pixel with no cluster, then each centre's, as pixels of this kind."""
+    colours = np.vstack([np.full(centres.shape[1], np.nan), centres])
+    if kind.kind == "f":
+        return np.asarray(colours.clip(np.finfo(kind).min, np.finfo(kind).max).astype(kind))
+    # The largest 64-bit integer rounds up as a double, to a value that would wrap round.
+    most = np.ceil(np.nextafter(float(np.iinfo(kind).max), 0))
+    return np.asarray(np.nan_to_num(colours).round().clip(np.iinfo(kind).min, most).astype(kind))

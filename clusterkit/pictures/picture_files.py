@@ -12,8 +12,7 @@ from clusterkit.io.byte_source import ByteSource
 from clusterkit.io.destination import Destination
 from clusterkit.io.formats.typed import damaged
 from clusterkit.io.picture_signatures import picture_format
-from clusterkit.pictures.painting import Canvas, Painting
-from clusterkit.pictures.picture import Picture
+from clusterkit.pictures.picture import Canvas, Painting, Picture
 from clusterkit.support.arrays import Floats, Ints
 from clusterkit.support.memory import Workspace
 

@@ -8,8 +8,7 @@ import numpy as np
 from PIL import Image, ImageOps, ImageSequence, UnidentifiedImageError
 
 from clusterkit.errors import DataError, LimitError
-from clusterkit.pictures.painting import Canvas, Painting
-from clusterkit.pictures.picture import Picture, check_size, full_scale, stacked
+from clusterkit.pictures.picture import Canvas, Painting, Picture, check_size, full_scale, stacked
 from clusterkit.support import limits
 
 _SETTINGS: dict[str, dict[str, Any]] = {
@@ -40,8 +39,8 @@ def of_image(image: Image.Image, name: str = "the picture") -> Picture:
         pages.append(_of_page(page))
     # A camera's JPEG often carries a second picture, which is no animation.
     moves = image.format in ("GIF", "WEBP", "PNG") and getattr(image, "is_animated", False)
-    doubts = (f"{name} is an animation, and only one frame of it is read",) * moves
-    return replace(stacked(pages, name), dpi=dpi, icc_profile=profile, doubts=doubts)
+    warnings = (f"{name} is an animation, and only one frame of it is read",) * moves
+    return replace(stacked(pages, name), dpi=dpi, icc_profile=profile, warnings=warnings)
 
 
 def _of_page(page: Image.Image) -> Picture:

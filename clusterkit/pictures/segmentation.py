@@ -81,18 +81,18 @@ def matched(picture: Picture, model: Model) -> Picture:
     wanted = model.columns
     if picture.is_rgb and picture.depth == "16-bit" and model.schema.units == ["8-bit"] * 3:
         picture = _in_bytes(picture)
-    values, doubts = picture.values, picture.doubts
+    values, warnings = picture.values, picture.warnings
     if wanted == RGB and picture.bands == 1:
         values = values.repeat(3, axis=-1)
     elif picture.bands > len(wanted) and wanted == (RGB if picture.is_rgb else GREY):
         values = values[..., : len(wanted)]
         taken = f"only the first {len(wanted)} of the {picture.bands} bands of {picture.name}"
-        doubts += (f"the model takes {listing(wanted)}, so it sees {taken}",)
+        warnings += (f"the model takes {listing(wanted)}, so it sees {taken}",)
     elif not _are_bands(wanted) or len(wanted) != picture.bands:
         ours, theirs = listing(picture.schema.names), listing(wanted)
         raise DataError(f"{picture.name} has {ours}, but the model takes {theirs}")
     if values is not picture.values:
-        picture = replace(picture, values=values, is_rgb=wanted == RGB, doubts=doubts)
+        picture = replace(picture, values=values, is_rgb=wanted == RGB, warnings=warnings)
         picture = replace(picture, icc_profile=None, band_metadata=None)
     for difference in model.schema.differences(Schema(wanted, picture.schema.units)):
         raise DataError(f"{picture.name}: {difference}")
@@ -103,9 +103,11 @@ def _in_bytes(picture: Picture) -> Picture:
     """16-bit colour as a screen shows it."""
     values, alpha = (picture.values >> 8).astype(np.uint8), picture.alpha
     alpha = None if alpha is None else (alpha >> 8).astype(np.uint8)
-    doubt = f"the model is of 8-bit colour, so it sees only the upper 8 bits of {picture.name}"
-    doubts = (*picture.doubts, doubt)
-    return replace(picture, values=values, alpha=alpha, marks=(), band_metadata=None, doubts=doubts)
+    message = f"the model is of 8-bit colour, so it sees only the upper 8 bits of {picture.name}"
+    warnings = (*picture.warnings, message)
+    return replace(
+        picture, values=values, alpha=alpha, marks=(), band_metadata=None, warnings=warnings
+    )
 
 
 def _are_bands(columns: list[str]) -> bool:

@@ -16,8 +16,15 @@ from numpy.typing import NDArray
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, RESUNIT, TiffFile, TiffPage
 
 from clusterkit.errors import DataError
-from clusterkit.pictures.painting import Canvas, Painting
-from clusterkit.pictures.picture import Picture, as_sample, check_size, full_scale, stacked
+from clusterkit.pictures.picture import (
+    Canvas,
+    Painting,
+    Picture,
+    as_sample,
+    check_size,
+    full_scale,
+    stacked,
+)
 
 # Pixel scale, Intergraph's matrix, tie points, transformation, the three of keys, and RPCs.
 _GEO_TAGS = 33550, 33920, 33922, 34264, 34735, 34736, 34737, 50844
@@ -47,8 +54,8 @@ def decode(content: io.BytesIO, form: str, name: str, threads: int) -> Picture:
         if kind in _PLAIN_SERIES or (kind == "shaped" and len(tiff.series) > 1):
             return _of_pages(tiff, series[0].keyframe, name, threads)
         picture = _of_series(series[0], name, threads)
-        doubt = f"{name} holds {len(series):,} pictures, and only the first is read"
-        return replace(picture, doubts=picture.doubts + (doubt,) * (len(series) > 1))
+        message = f"{name} holds {len(series):,} pictures, and only the first is read"
+        return replace(picture, warnings=picture.warnings + (message,) * (len(series) > 1))
 
 
 @contextmanager

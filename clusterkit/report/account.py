@@ -9,7 +9,7 @@ import numpy as np
 from clusterkit.data.list_columns import lists_once
 from clusterkit.data.preparation_steps import FillGaps, KeepGaps, Standardize, StandardizeRows
 from clusterkit.evaluate.disclosure import Disclosure
-from clusterkit.io.guess.personal import is_contact
+from clusterkit.io.guess.roles import is_contact
 from clusterkit.methods.base_result import Result
 from clusterkit.support.words import count, listing
 

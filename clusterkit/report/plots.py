@@ -14,7 +14,7 @@ from clusterkit.data.rows.spans import Rows
 from clusterkit.errors import OptionError
 from clusterkit.evaluate.disclosure import Disclosure
 from clusterkit.evaluate.silhouettes import of_labels
-from clusterkit.io.naming import Finder
+from clusterkit.io.columns import Finder
 from clusterkit.methods.base_result import Result
 from clusterkit.options import Selection, refuse_on_sparse
 from clusterkit.report.figures import Panel, Plot, colour

@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clusterkit.methods.base_model import Model
-from clusterkit.pictures.painting import palette
-from clusterkit.pictures.picture import Picture
+from clusterkit.pictures.picture import Picture, palette
 from clusterkit.pictures.segmentation import pixel_counts
 from clusterkit.report.content import LINE_WIDTH, MOST_CLUSTERS, Content, Grid
 from clusterkit.report.figures import Panel, Plot, colour

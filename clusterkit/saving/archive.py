@@ -46,7 +46,7 @@ class Archive:
 
     def write(self, result: Result) -> None:
         rows = local(result.rows, "--save")
-        self.check_size(rows.n + len(result.held), rows.p, result.model.k)
+        self.check_size(rows.n + len(result.placeholders), rows.p, result.model.k)
         if self.suffix == ".json":
             with Destination(self.path).open() as sink:
                 write_json(result, sink)

@@ -62,7 +62,11 @@ def write_output(result: Result, what: str, sink: Sink, header: bool = True) -> 
         write_json(result, sink)
     elif what in PER_ROW:
         write_columns(
-            result.rows.n, results_of(result, what), sink, header=header, held=result.held
+            result.rows.n,
+            results_of(result, what),
+            sink,
+            header=header,
+            placeholders=result.placeholders,
         )
     elif what == "profile":
         from clusterkit.evaluate.disclosure import Disclosure
@@ -85,7 +89,9 @@ def output_fields(result: Result) -> dict[str, Any]:
     fields["silhouette"], fields["stability"] = result.silhouettes, result.known_stability
     fields["names"] = result.model.names
     return {
-        name: with_blanks(value, result.held, _ROW_AXES[name]) if name in _ROW_AXES else value
+        name: with_blanks(value, result.placeholders, _ROW_AXES[name])
+        if name in _ROW_AXES
+        else value
         for name, value in fields.items()
         if value is not None
     }

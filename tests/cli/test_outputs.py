@@ -384,7 +384,9 @@ def test_a_hang_up_leaves_no_draft(cli):
 def test_held_lines_keep_their_places(is_row):
     numbers = np.cumsum(is_row)
     held, file = numbers[~np.array(is_row)], io.BytesIO()
-    write_columns(sum(is_row), lambda a, b: {"n": np.arange(a, b) + 1}, Sink(file), held=held)
+    write_columns(
+        sum(is_row), lambda a, b: {"n": np.arange(a, b) + 1}, Sink(file), placeholders=held
+    )
     expected = [str(n) if row else '""' for n, row in zip(numbers, is_row, strict=True)]
     assert file.getvalue().decode().split() == ["n", *expected]
 

@@ -4,7 +4,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from clusterkit.io.start_centres import parse_start
+from clusterkit.io.intake import parse_start
 
 
 def test_the_quotes_that_cmd_exe_passes_on_are_dropped():

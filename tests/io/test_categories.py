@@ -7,15 +7,9 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import clusterkit as ck
-from clusterkit import native
-from clusterkit.io import arrow
 from clusterkit.io.formats import typed
-from clusterkit.io.opening import open_table
-from clusterkit.io.requests import ReadOptions
 
 MODELS = Path(__file__).parent.parent / "models"
 pytestmark = pytest.mark.filterwarnings("ignore::clusterkit.ConvergenceWarning")
@@ -149,8 +143,10 @@ def test_levels_are_agreed_over_partitions():
 def test_a_scratch_file_changes_nothing():
     frame = pd.DataFrame({"t": [f"t{row % 400}" for row in range(6000)], "x": np.arange(6000.0)})
     options = {"categorical": "t", "log": "x", "max_iter": 300}
-    spilled, held = (ck.kmeans(frame, 2, max_memory=size, **options) for size in ("1MB", None))
-    np.testing.assert_array_equal(spilled.C, held.C)
+    spilled, placeholders = (
+        ck.kmeans(frame, 2, max_memory=size, **options) for size in ("1MB", None)
+    )
+    np.testing.assert_array_equal(spilled.C, placeholders.C)
 
 
 def test_starts_and_centres_of_a_log_are_in_the_datas_units():
@@ -213,21 +209,6 @@ def test_damaged_version_2_keys_are_refused(tmp_path, damage):
     (tmp_path / "m.json").write_text(json.dumps(fields))
     with pytest.raises(ck.DataError, match="is damaged"):
         ck.load_model(tmp_path / "m.json")
-
-
-CELLS = st.text('ab" ,é', max_size=20) | st.sampled_from(["eight ch", "eight cha", "eight chb"])
-
-
-@given(st.lists(CELLS, min_size=1, max_size=12), st.sampled_from([0, 300]))
-def test_the_kernel_tells_cells_apart_as_arrow_does(tmp_path_factory, cells, others):
-    path, cells = tmp_path_factory.mktemp("cells") / "in.csv", cells * 2 + list(range(others))
-    pd.DataFrame({"x": 0.5, "t": cells}).to_csv(path, index=False)
-    with open_table(str(path), ReadOptions(True, ",", ".", "utf-8")) as table:
-        block = next(table.blocks())()
-    assert native.load("clusterkit.io.text.scanner")
-    (found,) = block.encoded([1])
-    assert arrow.take(found.distinct, found.places) == block.text(1)
-    assert found.counts.tolist() == np.bincount(found.places).tolist()
 
 
 @pytest.mark.parametrize("unit", [1e-6, 1e6, 1e-200, 1e200])

@@ -1,6 +1,7 @@
 """The column rules, which hold for every format."""
 
 import datetime
+import pickle
 
 import numpy as np
 import openpyxl
@@ -10,6 +11,7 @@ from scipy.io import savemat
 
 from clusterkit.errors import DataError, OptionError
 from clusterkit.io import arrow
+from clusterkit.io.columns import has_levels
 from clusterkit.io.opening import frame_features, open_table
 from clusterkit.io.requests import ColumnRequest, ReadOptions
 from clusterkit.support.memory import Workspace
@@ -195,3 +197,10 @@ def test_a_wide_table_takes_few_passes_and_keeps_its_columns_apart(tmp_path, mon
     getattr(frame, f"to_{kind}")(path, index=False)
     with pytest.raises(DataError, match=r'(line 4|row 3), column "c302": "3 lb"'):
         load(path)
+
+
+def test_a_reason_reads_as_words_and_keeps_its_kind_on_a_worker():
+    frame = pd.DataFrame({"x": [0.5, 1.5, 2.5], "note": ["a", "b", "3"], "id": [7, 8, 9]})
+    reasons = pickle.loads(pickle.dumps(dict(frame_features(frame).left_out)))
+    assert repr(reasons) == "{'note': 'text, with numbers in 1 of 3 cells', 'id': 'identifier'}"
+    assert [has_levels(why) for why in reasons.values()] == [True, False]

@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 
 import clusterkit as ck
 from clusterkit.io import arrow, byte_source
-from clusterkit.io.formats import json_writing
-from clusterkit.io.formats.json_records import JsonRecords
+from clusterkit.io.formats import rendering
+from clusterkit.io.formats.json_lines import JsonRecords
 from clusterkit.io.opening import open_table
 
 LINES = [
@@ -211,7 +211,7 @@ def test_both_parsers_read_what_python_does(values):
 @given(st.lists(st.text() | st.none(), min_size=1), st.text(), st.floats())
 def test_what_is_written_reads_back(texts, name, number):
     numbers = arrow.from_numpy(np.full(len(texts), number))
-    written = json_writing.lines([name, name + "2"], [pa.array(texts, pa.string()), numbers])
+    written = rendering.lines([name, name + "2"], [pa.array(texts, pa.string()), numbers])
     expected = number if np.isfinite(number) else None if np.isnan(number) else str(number)
     assert [json.loads(line) for line in written.splitlines()] == [
         {name: text, name + "2": expected} for text in texts

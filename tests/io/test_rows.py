@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from clusterkit.errors import DataError
 from clusterkit.io import byte_source
-from clusterkit.io.naming import is_result
+from clusterkit.io.columns import is_result
 from clusterkit.io.numerals import MISSING_MARKS, looks_numeric
 from clusterkit.io.opening import open_table
 from clusterkit.io.requests import ColumnRequest, ReadOptions
@@ -42,7 +42,7 @@ def load(opened):
 
 
 @pytest.mark.parametrize(
-    ("rows", "held"),
+    ("rows", "placeholders"),
     [
         (BODY + "Total,20,20\n", []),
         (BODY + '"Grand total:",20,\n', []),
@@ -60,9 +60,9 @@ def load(opened):
         ("N,1,2\nSD,2,1\nE,8,9\nW,9,8\nTotal,20,20\n", []),
     ],
 )
-def test_summaries_are_skipped(load, rows, held):
+def test_summaries_are_skipped(load, rows, placeholders):
     features = load(HEAD + rows)
-    assert (features.values.tolist(), features.held.tolist()) == (VALUES, held)
+    assert (features.values.tolist(), features.placeholders.tolist()) == (VALUES, placeholders)
     assert any("sums up" in warning for warning in features.warnings)
     assert not any("kept" in warning for warning in features.warnings)
 
@@ -116,7 +116,7 @@ def test_summaries_across_many_blocks(opened, monkeypatch):
     with opened("".join(lines)) as table:
         features = table.load()
         assert features.values.tolist() == values.tolist()
-        assert features.held.tolist() == [0, 150, 300, 450]
+        assert features.placeholders.tolist() == [0, 150, 300, 450]
         assert features.warnings == [
             "skipped line 2 (and 4 more like it), which sums up other rows"
         ]
@@ -127,7 +127,7 @@ def test_summaries_across_many_blocks(opened, monkeypatch):
 def test_one_pass_labels_a_total_and_warns(opened):
     with opened(HEAD + ",,\n" + BODY + "Total,20,20\n") as table:
         for _, values in table.stream(ColumnRequest()):
-            assert (len(values), table.held.tolist()) == (5, [0])
+            assert (len(values), table.placeholders.tolist()) == (5, [0])
         assert table.warnings[0].startswith("kept line 7, which is labelled as a summary")
 
 
@@ -139,7 +139,7 @@ def test_a_total_in_a_column_of_numbers(load, opened):
 
 
 @pytest.mark.parametrize(
-    ("content", "rows", "held"),
+    ("content", "rows", "placeholders"),
     [
         ("a,b\n1,2\n,\n3,4\n\n5,6\n", 3, [1]),
         ("a,b\n,\n1,2\n3,4\n,\n", 2, [0, 2]),
@@ -153,14 +153,14 @@ def test_a_total_in_a_column_of_numbers(load, opened):
         ("NA\n1 2\n3 4\n", 3, []),
     ],
 )
-def test_lines_that_keep_a_place(load, content, rows, held):
+def test_lines_that_keep_a_place(load, content, rows, placeholders):
     features = load(content)
-    assert (len(features.values), features.held.tolist()) == (rows, held)
+    assert (len(features.values), features.placeholders.tolist()) == (rows, placeholders)
 
 
 def test_blank_lines_keep_their_places_across_blocks(load, monkeypatch):
     monkeypatch.setattr(byte_source, "PIECE_BYTES", 512)
-    assert load("a\n" + "\n10\n2\n" * 900).held.tolist() == list(range(0, 1800, 2))
+    assert load("a\n" + "\n10\n2\n" * 900).placeholders.tolist() == list(range(0, 1800, 2))
 
 
 @pytest.mark.parametrize(
@@ -381,7 +381,7 @@ def test_oranges_lines_rule_columns_out(load, lines, title):
     features = load(title + "a\tb\tkind\tbatch\n" + lines + rows)
     assert (features.names, features.values.tolist()) == (["a", "b"], VALUES)
     assert "Orange" in features.warnings[0]
-    assert not len(features.held)
+    assert not len(features.placeholders)
 
 
 def test_oranges_types_and_roles_may_be_blank(load):

@@ -13,8 +13,9 @@ import pyarrow.parquet as pq
 import pytest
 
 import clusterkit as ck
-from clusterkit.io import list_table
+from clusterkit.io import lists
 from clusterkit.io.opening import frame_features, read_matrix
+from clusterkit.io.requests import ColumnRequest
 
 pytestmark = pytest.mark.filterwarnings("ignore::clusterkit.RemedyWarning")
 X = oracle.blobs(0, 60, 20, 3).astype(np.float32)
@@ -216,7 +217,7 @@ def test_a_short_list_is_written_out(cli):
 
 
 def test_parquet(cli, monkeypatch):
-    monkeypatch.setattr(list_table, "BATCH_CELLS", 300)
+    monkeypatch.setattr(lists, "BATCH_CELLS", 300)
     pq.write_table(table(), "in.parquet", row_group_size=25)
     fit = cli("kmeans", "in.parquet", "-k", 3, "--save-model", "m.json")
     expected = table().drop_columns("emb").to_pandas().assign(cluster=EXPECTED.IDX)
@@ -235,3 +236,23 @@ def test_parquet(cli, monkeypatch):
     pq.write_table(table(), "misnamed.csv")
     cli("kmeans", "misnamed.csv", "-k", 3, "-o", "misnamed.csv")
     assert pq.read_table("misnamed.csv").to_pydict() == written
+
+
+def test_a_column_of_lists_is_no_weights():
+    frame = pa.table({"at": [[0.5, 1], [2, 3], [4, 5]], "size": [7.5, 9, 1]})
+    with pytest.raises(ck.DataError, match="name another for --weights"):
+        ck.kmeans(frame, 1, weights="at")
+
+
+@pytest.mark.parametrize(("scale", "is_warned"), [(1, True), (1e9, False)])
+def test_a_list_is_judged_as_its_items_would_be(scale, is_warned):
+    codes = np.random.default_rng(0).permutation(60) * 1001 + 10_000
+    items, kinds = X[:, :2].astype(float) * scale, ["a", "b"] * 30
+    request = ColumnRequest(categorical="kind")
+    listed = frame_features(pa.table({"kind": kinds, "at": items.tolist(), "q": codes}), request)
+    spread = {"kind": kinds, "at[1]": items[:, 0], "at[2]": items[:, 1], "q": codes}
+    expected = frame_features(pa.table(spread), request)
+    assert listed.names == expected.names == ["kind=a", "kind=b", "at[1]", "at[2]", "q"]
+    assert np.array_equal(listed.values, expected.values)
+    assert listed.warnings == expected.warnings
+    assert bool(listed.warnings) == is_warned

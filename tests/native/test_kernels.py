@@ -29,7 +29,7 @@ def read_cells(cells, point="."):
     ends = np.cumsum([len(cell) + 1 for cell in cells], dtype=np.int32) - 1
     starts = ends - np.array([len(cell) for cell in cells], np.int32)
     text, values = np.frombuffer(";".join([*cells, ""]).encode(), np.uint8), np.empty(len(cells))
-    unread = native.load("clusterkit.io.text.scanner").read_cells(
+    unread = native.load("clusterkit.io.formats.scanner").read_cells(
         text, starts, ends, ord(point), values
     )
     assert unread == np.isnan(values).sum()
@@ -122,7 +122,7 @@ def test_the_ranges_kernel_finds_what_numpy_does(monkeypatch, data):
 )
 def test_a_kernel_refuses_an_array_of_another_kind(packed):
     with pytest.raises((TypeError, ValueError)):
-        native.load("clusterkit.io.text.scanner").list_ends(packed, np.empty(72, np.int64))
+        native.load("clusterkit.io.formats.scanner").list_ends(packed, np.empty(72, np.int64))
 
 
 def test_a_kernel_writes_to_no_array_that_is_read_only_or_of_another_type():

@@ -11,7 +11,7 @@ import pytest
 from conftest import DATA
 
 import clusterkit as ck
-from clusterkit.io.guess.personal import why_private
+from clusterkit.io.guess.roles import why_private
 
 pytestmark = pytest.mark.filterwarnings("ignore::clusterkit.ClusterkitWarning")
 N = 120

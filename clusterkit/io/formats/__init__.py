@@ -1,1 +1,1 @@
-"""Formats whose cells have types."""
+"""Reading and writing each format."""

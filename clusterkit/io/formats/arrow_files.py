@@ -1,30 +1,54 @@
-"""Arrow's own formats: files, also called Feather, and streams."""
+"""Reading and writing Parquet, and Arrow's own formats: files, also called Feather, and streams."""
 
+import io
 import re
-from collections.abc import Callable, Iterable, Iterator
-from typing import IO, Any
+from collections.abc import Iterable, Iterator
+from typing import IO
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from clusterkit.errors import OutputError
-from clusterkit.io.formats.frames import register_periods, stored_table
-from clusterkit.io.formats.typed import damaged
+from clusterkit.io import arrow
+from clusterkit.io.formats.frames import INDEX, ruled_out_by_pandas
+from clusterkit.io.formats.typed import ArrowTable, ReadColumns, damaged
 from clusterkit.io.requests import ReadOptions
 from clusterkit.io.table import Table
 from clusterkit.support.memory import Workspace
 
-_FILE = b"ARROW1\0\0"
-SIGNATURES = _FILE, b"\xff\xff\xff\xff"
+PARQUET = b"PAR1"
+_GROUP_BYTES = 16 << 20
+
+FILE = b"ARROW1\0\0"
+STREAM = b"\xff\xff\xff\xff"
 _FRAMES = {b"\x04\x22\x4d\x18": "lz4", b"\x28\xb5\x2f\xfd": "zstd"}
 _HEAD = 32 << 20  # which has room for the widest schema
+
+
+def parquet_table(
+    name: str, content: NDArray[np.uint8], options: ReadOptions, workspace: Workspace
+) -> Table:
+    import pyarrow.parquet as pq
+
+    def batches(rows: int, names: list[str] | None) -> Iterator[pa.RecordBatch]:
+        with damaged(name, "Parquet"):
+            for group in range(file.num_row_groups):
+                yield from file.iter_batches(rows, [group], names)
+
+    with damaged(name, "Parquet"):
+        file = pq.ParquetFile(pa.BufferReader(pa.py_buffer(content)))
+        if _register_periods(file.schema_arrow):
+            file = pq.ParquetFile(pa.BufferReader(pa.py_buffer(content)))
+        return _stored_table(
+            name, file.schema_arrow, file.metadata.num_rows, batches, options, workspace
+        )
 
 
 def arrow_table(
     name: str, content: NDArray[np.uint8], options: ReadOptions, workspace: Workspace
 ) -> Table:
-    is_file = content[: len(_FILE)].tobytes() == _FILE
+    is_file = content[: len(FILE)].tobytes() == FILE
 
     def read() -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
         if is_file:
@@ -40,7 +64,7 @@ def arrow_table(
     kept: list[pa.RecordBatch] | None = []
     length = size = 0
     with damaged(name, "Arrow"):
-        register_periods(read()[0])
+        _register_periods(read()[0])
         schema, stored = read()
         for batch in stored:
             batch.validate(full=True)
@@ -49,7 +73,7 @@ def arrow_table(
                 kept.append(batch)
             else:
                 kept = None
-        return stored_table(name, schema, length, batches, options, workspace)
+        return _stored_table(name, schema, length, batches, options, workspace)
 
 
 def _evened(batches: Iterable[pa.RecordBatch], rows: int) -> Iterator[pa.RecordBatch]:
@@ -73,37 +97,129 @@ def _joined(batches: list[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     yield from pa.Table.from_batches(batches).combine_chunks().to_batches()
 
 
-def codec_of(content: NDArray[np.uint8]) -> str | None:
+def _stored_table(
+    name: str,
+    schema: pa.Schema,
+    length: int,
+    stored: ReadColumns,
+    options: ReadOptions,
+    workspace: Workspace,
+) -> Table:
+    """A file's batches, with what pandas noted of its index and categories.
+
+    `stored` may give more columns than it is asked for.
+    """
+
+    def batches(rows: int, names: list[str] | None) -> Iterator[pa.RecordBatch]:
+        first = 0
+        for batch in stored(rows, names):
+            for label, index in ranges.items():
+                part = index[first : first + batch.num_rows]
+                values = np.arange(part.start, part.stop, part.step)
+                batch = batch.append_column(label, arrow.from_numpy(values))
+            first += batch.num_rows
+            yield batch if names is None else batch.select(names)
+
+    ranges, described = _named_ranges(schema, length), ruled_out_by_pandas(schema)
+    for label in ranges:
+        described[len(schema)] = INDEX
+        schema = schema.append(pa.field(label, pa.int64()))
+    table = ArrowTable(name, schema, length, batches, options, workspace)
+    table.unusable |= described
+    return table
+
+
+def _register_periods(schema: pa.Schema) -> bool:
+    """Whether to read the file again: a Period is a bare count until pandas has converted one."""
+    if all((f.metadata or {}).get(b"ARROW:extension:name") != b"pandas.period" for f in schema):
+        return False
+    import pandas as pd
+
+    pa.array(pd.period_range("2000", periods=1, freq="D").array)
+    return True
+
+
+def _named_ranges(schema: pa.Schema, length: int) -> dict[str, range]:
+    """pandas stores a RangeIndex as three numbers, which go stale if another tool drops rows."""
+    ranges = {
+        str(index["name"]): range(index["start"], index["stop"], index["step"])
+        for index in (schema.pandas_metadata or {}).get("index_columns", ())
+        if isinstance(index, dict) and index["name"] is not None
+    }
+    return {label: index for label, index in ranges.items() if len(index) == length}
+
+
+def parquet_codec(content: NDArray[np.uint8]) -> str | None:
+    import pyarrow.parquet as pq
+
+    about = pq.read_metadata(pa.BufferReader(pa.py_buffer(content)))
+    if not (about.num_row_groups and about.num_columns):
+        return None
+    name = str(about.row_group(0).column(0).compression).lower()
+    return {"uncompressed": "none", "lz4_raw": "lz4"}.get(name, name)
+
+
+def arrow_codec(content: NDArray[np.uint8]) -> str | None:
     """Arrow does not tell, but each compressed buffer is its length and then a frame."""
     found = re.search(b"\0\0\0(%b)" % b"|".join(map(re.escape, _FRAMES)), content[:_HEAD].data)
     return _FRAMES[found[1]] if found else None
 
 
-def write_stream(
+def write_parquet(
     file: IO[bytes], schema: pa.Schema, batches: Iterable[pa.RecordBatch], codec: str | None
 ) -> None:
-    _write(pa.ipc.new_stream, file, schema, batches, codec)
+    import pyarrow.parquet as pq
+
+    def flush() -> None:
+        rows = pa.Table.from_batches(group, schema)
+        writer.write_table(rows if stored == schema else rows.cast(stored))
+        group.clear()
+
+    stored, size = _storable(schema), 0
+    group: list[pa.RecordBatch] = []
+    with pq.ParquetWriter(file, stored, compression=codec or "snappy") as writer:
+        for batch in batches:
+            if size >= _GROUP_BYTES:
+                flush()
+                size = 0
+            group.append(batch)
+            size += batch.nbytes
+        flush()
 
 
-def write_file(
-    file: IO[bytes], schema: pa.Schema, batches: Iterable[pa.RecordBatch], codec: str | None
+def check_parquet_types(schema: pa.Schema) -> None:
+    """Parquet has no unions, for one. Arrow's writer is the judge."""
+    import pyarrow.parquet as pq
+
+    for kind, name in dict(zip(schema.types, schema.names, strict=True)).items():
+        try:
+            pq.ParquetWriter(io.BytesIO(), _storable(pa.schema([(name, kind)]))).close()
+        except pa.ArrowException, OSError:
+            raise OutputError(
+                f'Parquet cannot hold column "{name}", of type {kind}; write an .arrow file instead'
+            ) from None
+
+
+def _storable(schema: pa.Schema) -> pa.Schema:
+    fields = [field.with_type(arrow.without_views(field.type)) for field in schema]
+    return pa.schema(fields, schema.metadata)
+
+
+def write_arrow(
+    file: IO[bytes],
+    schema: pa.Schema,
+    batches: Iterable[pa.RecordBatch],
+    codec: str | None,
+    is_stream: bool = False,
 ) -> None:
-    if "dictionary" in str(schema.types):  # a file has one set of categories for all its rows
+    # A file has one set of categories for all its rows.
+    if not is_stream and "dictionary" in str(schema.types):
         try:
             batches = pa.Table.from_batches(batches, schema).unify_dictionaries().to_batches()
         except pa.ArrowException:
             problem = "an Arrow file cannot hold these categories, which differ between batches"
             raise OutputError(f"{problem}; write an .arrows stream instead") from None
-    _write(pa.ipc.new_file, file, schema, batches, codec)
-
-
-def _write(
-    begin: Callable[..., Any],
-    file: IO[bytes],
-    schema: pa.Schema,
-    batches: Iterable[pa.RecordBatch],
-    codec: str | None,
-) -> None:
+    begin = pa.ipc.new_stream if is_stream else pa.ipc.new_file
     with begin(file, schema, options=pa.ipc.IpcWriteOptions(compression=codec)) as writer:
         for batch in batches:
             writer.write_batch(batch)

@@ -1,25 +1,40 @@
-"""Writing a workbook. A cell is a number, a truth value or text, and never a formula or a link.
+"""Reading and writing workbooks.
 
-A workbook is a zip file of XML (ECMA-376). A sheet's XML is made by Arrow, many rows at once.
+A sheet is read as the CSV it would be saved as, so that the same rules apply. A cell is written as
+a number, a truth value or text, and never as a formula or a link. A workbook is a zip file of XML
+(ECMA-376), which Arrow makes, many rows at once.
 """
 
+import csv
+import io
 import re
 import shutil
+from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import chain, count, islice, product, starmap
+from dataclasses import dataclass, replace
+from itertools import accumulate, chain, count, islice, product, starmap
 from string import ascii_uppercase
 from tempfile import TemporaryFile
+from types import SimpleNamespace
 from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
-from clusterkit.errors import OutputError
+from clusterkit.errors import DataError, OptionError, OutputError
 from clusterkit.io import arrow
 from clusterkit.io.blocks import read_ahead
-from clusterkit.io.formats.json_writing import cell_text, plain
+from clusterkit.io.byte_source import ByteSource
+from clusterkit.io.formats.delimited import DelimitedTable
+from clusterkit.io.formats.rendering import cell_text, plain
+from clusterkit.io.formats.typed import damaged
+from clusterkit.io.guess.file_kind import foreign_container, fullest_sheet
+from clusterkit.io.requests import ReadOptions
+from clusterkit.support import limits
 from clusterkit.support.arrays import Ints, cuts
+from clusterkit.support.memory import Workspace
+from clusterkit.support.words import listing
 
 MOST_ROWS, MOST_COLUMNS, MOST_CHARACTERS = 1_048_576, 16_384, 32_767
 _MOST_DIGITS = 15  # a spreadsheet turns any more into zeros
@@ -43,6 +58,72 @@ _ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", "\r": "&#13;"}
 # What XML cannot hold is written as _x0001_, so text that looks like that has its _ escaped.
 _UNSAFE = "[\\x00-\\x08\\x0b\\x0c\\x0e-\\x1f\ufffe\uffff]"
 _LIKE_AN_ESCAPE = "x[0-9A-Fa-f]{4}"
+
+
+class WorkbookTable(DelimitedTable):
+    def __init__(
+        self, name: str, content: NDArray[np.uint8], options: ReadOptions, workspace: Workspace
+    ) -> None:
+        from python_calamine import CalamineWorkbook
+
+        with damaged(name, "a workbook"):
+            try:
+                book = CalamineWorkbook.from_filelike(io.BytesIO(content.data))
+            except Exception:
+                if what := foreign_container(content.tobytes()):
+                    raise DataError(f"{name} is {what}") from None
+                raise
+            sheets = [
+                book.get_sheet_by_name(title, load_merged_cells=False)
+                for title in _worksheets(name, book.sheets_metadata, options.sheet)
+            ]
+            sheet = fullest_sheet(sheets)
+            limits.enforce(sheet.width, limits.COLUMNS, "columns")
+            top = sheet.start[0] if sheet.start else 0
+            lines = [b"\n"] * top + _csv_lines(sheet.to_python(), options.decimal or ".")
+        self._last_lines = list(accumulate(len(line.splitlines()) for line in lines))
+        source = ByteSource(name, io.BytesIO(b"".join(lines)), workspace, seekable=True)
+        super().__init__(source, replace(options, delimiter=",", encoding="utf-8"), workspace)
+        self.loses = "its other sheets" if len(book.sheet_names) > 1 else "its formulas and formats"
+        if len(sheets) > 1:
+            self.notes.insert(0, f'read sheet "{sheet.name}"; --sheet chooses another')
+
+    def _place(self, line: int) -> str:
+        return f"row {bisect_right(self._last_lines, line - 1) + 1}"
+
+
+def _worksheets(book: str, sheets: list[Any], asked: str | None) -> list[str]:
+    """The worksheets to choose among: those on show, or one by name or by its tab's position."""
+    from python_calamine import SheetTypeEnum, SheetVisibleEnum
+
+    tabs = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
+    names = [sheet.name for sheet in sheets if sheet.typ == SheetTypeEnum.WorkSheet]
+    offered = listing(names) or "none"
+    if asked is None:
+        if shown := [name for name in names if name in tabs]:
+            return shown
+        raise DataError(f"{book} shows no worksheet; --sheet names a hidden one: it has {offered}")
+    by_key = {str(at): name for at, name in enumerate(tabs, 1) if name in names}
+    by_key |= {name.casefold(): name for name in names}
+    if str(asked).casefold() not in by_key:
+        raise OptionError(f'--sheet: {book} has no worksheet "{asked}"; it has {offered}')
+    return [by_key[str(asked).casefold()]]
+
+
+def _csv_lines(rows: list[list[Any]], decimal: str) -> list[bytes]:
+    def typed(cell: object) -> object:
+        if isinstance(cell, float):
+            return repr(cell).removesuffix(".0").replace(".", decimal)
+        return str(cell).upper() if isinstance(cell, bool) else cell
+
+    lines: list[str] = []
+    # The writer itself is right about a fraction with a point, and most cells are that.
+    fraction = float if decimal == "." else None
+    csv.writer(SimpleNamespace(write=lines.append)).writerows(
+        [cell if type(cell) is fraction and cell % 1 else typed(cell) for cell in row]
+        for row in rows
+    )
+    return [line.removesuffix("\r\n").encode() + b"\n" for line in lines]
 
 
 @dataclass(frozen=True)
@@ -226,11 +307,11 @@ def _kinds_and_texts(column: arrow.Array) -> arrow.Array:
     texts = cell_text(arrow.cast(column, pa.uint8()) if kind == pa.bool_() else column)
     kinds = np.full(len(column), _TRUTH if kind == pa.bool_() else _TEXT, np.int8)
     if pa.types.is_floating(kind):  # by way of its text, so that a float32's 0.1 stays 0.1
-        values = arrow.to_numpy(arrow.cast(column, pa.float64()))
+        values = arrow.to_doubles(column)
         texts = arrow.blank_out(texts, np.isnan(values))
         kinds[np.isfinite(values)] = _NUMBER
     elif pa.types.is_integer(kind) or pa.types.is_decimal(kind):
-        is_short = abs(arrow.to_numpy(arrow.cast(column, pa.float64()))) < 10**_MOST_DIGITS
+        is_short = abs(arrow.to_doubles(column)) < 10**_MOST_DIGITS
         if pa.types.is_decimal(kind):
             is_short &= ~arrow.matches(
                 texts, rf"^[^E]*[1-9](?:\.?\d){{{_MOST_DIGITS - 1},}}\.?[1-9]"

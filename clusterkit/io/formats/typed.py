@@ -11,18 +11,25 @@ import pyarrow as pa
 from numpy.typing import DTypeLike, NDArray
 
 from clusterkit.errors import ClusterkitError, DataError
-from clusterkit.io import arrow
+from clusterkit.io import arrow, lists
 from clusterkit.io.blocks import BLOCK_CELLS, LEAST_BLOCK_ROWS, Block
-from clusterkit.io.choice import NESTED
-from clusterkit.io.formats import times
-from clusterkit.io.guess.decimal_mark import SAMPLE_CELLS, find_decimal_mark
+from clusterkit.io.columns import (
+    CATEGORIES,
+    DATES,
+    NESTED,
+)
+from clusterkit.io.formats import rendering
+from clusterkit.io.formats.rendering import as_text
+from clusterkit.io.guess.numbers import SAMPLE_CELLS, find_decimal_mark
+from clusterkit.io.lists import PEEKED_ROWS, ListTable, is_text
 from clusterkit.io.numerals import NumberReader
-from clusterkit.io.requests import ReadOptions
-from clusterkit.io.table import Table
+from clusterkit.io.requests import ColumnRequest, ReadOptions
+from clusterkit.io.table import Features, Table
 from clusterkit.support.arrays import Floats, cuts
 from clusterkit.support.memory import Workspace
 
-_TEXT = pa.string(), pa.large_string(), pa.string_view()
+# Goes through the named columns, or all, about that many rows at a time.
+type ReadColumns = Callable[[int, list[str] | None], Iterable[pa.RecordBatch]]
 
 
 @contextmanager
@@ -35,23 +42,6 @@ def damaged(name: str, kind: str) -> Iterator[None]:
     except Exception as error:
         cause = " ".join(str(error).split())
         raise DataError(f"{name} cannot be read as {kind}: {cause}") from error
-
-
-def as_text(stored: arrow.Array) -> arrow.Array:
-    kind = stored.type
-    if pa.types.is_dictionary(kind):
-        return arrow.call("array_take", as_text(stored.dictionary), stored.indices)
-    if pa.types.is_timestamp(kind) and kind.tz:
-        return times.zoned_text(stored)
-    if times.is_period(kind):
-        return times.period_text(stored)
-    if kind == pa.uuid():
-        groups = "(.{8})(.{4})(.{4})(.{4})"
-        return arrow.substitute(arrow.hexadecimal(stored.storage), f"^{groups}", r"\1-\2-\3-\4-")
-    try:
-        return arrow.cast(stored, pa.string())
-    except pa.ArrowNotImplementedError:  # lists and structures
-        return arrow.from_strings(["" if v is None else str(v) for v in stored.to_pylist()])
 
 
 class _TypedBlock(Block):
@@ -84,7 +74,7 @@ class ArrowBlock(_TypedBlock):
             if pa.types.is_decimal(stored.type):
                 values[:, at] = NumberReader().plain(self.text(column))
             elif pa.types.is_integer(stored.type) or pa.types.is_floating(stored.type):
-                values[:, at] = arrow.to_numpy(arrow.cast(stored, pa.float64()))
+                values[:, at] = arrow.to_doubles(stored)
             elif (parsed := reader.plain(self.text(column))) is not None:
                 values[:, at] = parsed
             else:
@@ -92,8 +82,8 @@ class ArrowBlock(_TypedBlock):
         return values
 
 
-class ArrowTable(Table):
-    """`batches(rows)` goes through the table from the top, about that many rows at a time."""
+class ArrowTable(ListTable):
+    """Its columns of lists are read only when they are needed."""
 
     is_typed = True
 
@@ -102,25 +92,60 @@ class ArrowTable(Table):
         name: str,
         schema: pa.Schema,
         length: int,
-        batches: Callable[[int], Iterable[pa.RecordBatch]],
+        read: ReadColumns,
         options: ReadOptions,
         workspace: Workspace,
     ) -> None:
         labels = None if options.header is False else schema.names
         super().__init__(name, labels, len(schema), workspace)
-        self._schema, self._length, self._batches = schema, length, batches
+        self.schema, self._length, self._read = schema, length, read
+        self._needs_lists = True
         self.reader = NumberReader(options.decimal or self._find_decimal_mark(schema), options.na)
         for column, kind in enumerate(schema.types):
-            if pa.types.is_temporal(kind) or times.is_period(kind):
-                self.unusable[column] = "dates"
+            if pa.types.is_temporal(kind) or rendering.is_period(kind):
+                self.unusable[column] = DATES
             elif pa.types.is_dictionary(kind):
-                self.unusable[column] = "categories"
+                self.unusable[column] = CATEGORIES
             elif pa.types.is_nested(getattr(kind, "storage_type", kind)):
                 self.unusable[column] = NESTED
 
-    @property
-    def schema(self) -> pa.Schema:
-        return self._schema
+    def blocks(self) -> Iterator[Callable[[], Block]]:
+        typed, first, names = self.schema.names, 0, None
+        unread = [] if self._needs_lists or not self._lists else sorted(self.unwritten)
+        step = max(LEAST_BLOCK_ROWS, BLOCK_CELLS // max(1, len(typed)))
+        if self._lists:
+            names = [name for column, name in enumerate(typed) if column not in unread]
+            step = 1 + lists.BATCH_CELLS // (sum(self._lists.values()) + len(typed))
+        for batch in self._read(step, names):
+            for column in unread:
+                batch = batch.add_column(column, typed[column], pa.nulls(batch.num_rows))
+            yield partial(ArrowBlock, batch, first)
+            first += batch.num_rows
+
+    def keep_lists(self) -> None:
+        self._needs_lists = True
+
+    def load(self, request: ColumnRequest | None = None) -> Features:
+        self._needs_lists = False
+        return super().load(request)
+
+    def stream(self, request: ColumnRequest) -> Iterator[tuple[Block, Floats]]:
+        self._needs_lists = True
+        return super().stream(request)
+
+    def _types(self) -> list[pa.DataType]:
+        """Lists are read by name, so none can be found where names repeat."""
+        return self.schema.types if len(set(self.schema.names)) == len(self.schema) else []
+
+    def _first_cells(self, columns: list[int]) -> dict[int, arrow.Array]:
+        names = [self.schema.field(column).name for column in columns]
+        for batch in self._read(PEEKED_ROWS, names):
+            return {c: batch.column(n)[:PEEKED_ROWS] for c, n in zip(columns, names, strict=True)}
+        return {}
+
+    def _pieces(self, column: int, rows: int) -> Iterator[arrow.Array]:
+        name = self.schema.field(column).name
+        return (batch.column(name) for batch in self._read(rows, [name]) if batch.num_rows)
 
     def _expected_rows(self, first: Block) -> int:
         return self._length
@@ -128,22 +153,16 @@ class ArrowTable(Table):
     def arrow_columns(self, names: list[str]) -> pa.Table:
         """Without a copy."""
         places = {name: place for place, name in enumerate(self.names)}
-        whole = pa.Table.from_batches(self._batches(self._length))
+        whole = pa.Table.from_batches(self._read(self._length, None))
         return whole.select([places[name] for name in names]).rename_columns(names)
 
     def _find_decimal_mark(self, schema: pa.Schema) -> str | None:
         """For numbers that are stored as text."""
-        texts = [column for column, kind in enumerate(schema.types) if kind in _TEXT]
-        batches = self._batches(1 + SAMPLE_CELLS // len(texts)) if texts else ()
+        texts = [column for column, kind in enumerate(schema.types) if is_text(kind)]
+        batches = self._read(1 + SAMPLE_CELLS // len(texts), None) if texts else ()
         for batch in islice(batches, 1):
             return find_decimal_mark(pa.concat_arrays(map(ArrowBlock(batch, 0).text, texts)))
         return None
-
-    def blocks(self) -> Iterator[Callable[[], Block]]:
-        first_row = 0
-        for batch in self._batches(max(LEAST_BLOCK_ROWS, BLOCK_CELLS // max(1, len(self.names)))):
-            yield partial(ArrowBlock, batch, first_row)
-            first_row += batch.num_rows
 
 
 class MatrixBlock(_TypedBlock):

@@ -1,1 +1,1 @@
-"""Every guess about a file, and nothing else."""
+"""Guesses about a file: its kind, its layout and its columns."""

@@ -1,20 +1,58 @@
-"""Working out, from the first lines of a text, its header and where its data starts."""
+"""Working out, from the first lines of a text, its header and where its data starts.
+
+A header may be numbers, such as years or wavelengths. Orange's has a line of types and a line of
+roles under the names, or flags before them.
+"""
 
 import re
+from collections.abc import Sequence
+from enum import Enum, auto
 from itertools import pairwise
 
+import numpy as np
+
 from clusterkit.errors import DataError
-from clusterkit.io.guess import list_text, numeric_header, orange, remarks, roles
-from clusterkit.io.guess.delimiters import Row, Splitter, body, choose_delimiter
-from clusterkit.io.guess.layout import Layout
-from clusterkit.io.guess.numeric_header import Verdict
-from clusterkit.io.naming import is_result
+from clusterkit.io.columns import (
+    CATEGORIES,
+    DATES,
+    TEXT,
+    is_result,
+)
+from clusterkit.io.guess import roles
+from clusterkit.io.guess.layout import (
+    Layout,
+    Row,
+    Splitter,
+    body,
+    choose_delimiter,
+    has_mark,
+    is_sentence,
+    may_be_sentence,
+    subheader,
+)
+from clusterkit.io.guess.numbers import are_lists
 from clusterkit.io.numerals import MISSING_MARKS, looks_numeric
 from clusterkit.io.requests import SPACES, ReadOptions
+from clusterkit.support.arrays import Flags, Floats
 
 _SEP_LINE = re.compile(rb'"?sep=([\t -~])"?[\r\n]', re.IGNORECASE)
 _REST_OF_LINE = re.compile(rb"[^\r\n]*(\r*\n|\r)?")
 _LIST_OPENS, _LIST_CLOSES = r"[\[{(]+ ?[-+.\deE]*", r"[-+.\deE]* ?[\]})]+,?"
+
+_CALENDAR = re.compile(r"(1[89]\d\d|20\d\d|2100)((0[1-9]|1[0-2])([0-3]\d)?)?")
+_MOST_CELLS = 20_000
+
+_ORANGE = "Orange's types and roles"
+# Why a column of each type or role is no feature. Each word may be cut to its first letter.
+_BY_TYPE: dict[str, str | None] = {
+    "continuous": None,
+    "discrete": CATEGORIES,
+    "string": TEXT,
+    "time": DATES,
+}
+_BY_TYPE |= {word[0]: why for word, why in _BY_TYPE.items()} | {"text": TEXT}
+_BY_ROLE = {role: f"marked as {role}" for role in ("class", "meta", "ignore", "weight")}
+_BY_ROLE |= {word[0]: why for word, why in _BY_ROLE.items()}
 
 
 def find_layout(sample: bytes, split: Splitter, options: ReadOptions, name: str) -> Layout:
@@ -43,7 +81,7 @@ def find_layout(sample: bytes, split: Splitter, options: ReadOptions, name: str)
         # Empty lines under the header may keep a place, so they belong to the data.
         rest = _REST_OF_LINE.match(sample, rows[first - 1].end)
         layout.data_start = rest.end() if rest else len(sample)
-        if shape.skipped == [orange.DECLARATIONS] and first < len(rows):  # the roles are blank
+        if shape.skipped == [_ORANGE] and first < len(rows):  # the roles are blank
             layout.data_start = rows[first].start
     elif first or declared:
         layout.data_start = rows[first].start
@@ -68,14 +106,14 @@ def find_layout(sample: bytes, split: Splitter, options: ReadOptions, name: str)
         layout.warnings.append(
             f"took the numbers on {line(row)} as column names; --no-header makes them data"
         )
-    elif options.header is None and remarks.may_be_sentence(shape.comment_in(row) or [""]):
+    elif options.header is None and may_be_sentence(shape.comment_in(row) or [""]):
         layout.warnings.append(
             f"took the comment on {line(row)} as column names; --no-header passes over it"
         )
     is_quoted = sample.startswith(b'"', shape.body[-1].start)
     layout.names = shape.name_columns(row, f"{name}, {line(row)}", is_quoted)
     layout.width = len(layout.names)
-    layout.ruled_out |= orange.ruled_out_by_names(layout.names)
+    layout.ruled_out |= _orange_flags(layout.names)
     if len(layout.names) == len(row.cells):
         layout.header = sample[row.start : row.end]
     return layout
@@ -100,7 +138,7 @@ class _Shape:
         filled = (c for c in reversed(range(self.width)) if any(r.cells[c] for r in self.body))
         self.reach = next(filled, 0) + 1
         self.numeric = [column for column in range(self.width) if self._is_numeric(column)]
-        marked = sum(remarks.has_mark(row.cells[0], self.missing) for row in self.body)
+        marked = sum(has_mark(row.cells[0], self.missing) for row in self.body)
         self.layout = Layout(delimiter, self.width, self.numeric, self.missing)
         self.layout.marks_are_usual = 2 * marked > len(self.body) and 0 not in self.numeric
         self.may_be_names = False  # of the first row of data
@@ -114,7 +152,7 @@ class _Shape:
         columns = (
             (row[c] for row in rows[1:] or rows if row[c] not in self.missing) for c in texts
         )
-        return [c for c, cells in zip(texts, columns, strict=True) if list_text.are_lists(cells)]
+        return [c for c, cells in zip(texts, columns, strict=True) if are_lists(cells)]
 
     def _is_numeric(self, column: int) -> bool:
         filled = [row.numeric[column] for row in self.body if row.cells[column] not in self.missing]
@@ -126,7 +164,7 @@ class _Shape:
         return [cells[column] for column in self.numeric if cells[column] not in self.missing]
 
     def _is_comment(self, row: Row) -> bool:
-        return remarks.has_mark(row.cells[0], self.missing) and self.layout.is_remark(row.cells)
+        return has_mark(row.cells[0], self.missing) and self.layout.is_remark(row.cells)
 
     def is_data(self, row: Row) -> bool:
         if len(row.cells) < self.reach or self._is_comment(row):
@@ -145,7 +183,7 @@ class _Shape:
             return False
         if self._is_comment(row) and all(looks_numeric(c.lstrip("#% ")) for c in cells):
             return False  # a row that was commented out
-        if not self.options.header and remarks.is_sentence(self.comment_in(row) or [""]):
+        if not self.options.header and is_sentence(self.comment_in(row) or [""]):
             return False
         too_long = self.delimiter == SPACES and len(cells) > self.width
         title = self.width > 2 and sum(map(bool, cells)) == 1 and bool(cells[0])
@@ -184,7 +222,7 @@ class _Shape:
             return (0, 1) if wanted else (None, 0)
         above = rows[: rows.index(self.body[0])]
         for at in range(len(above) or 1) if wanted is not False else ():
-            if declared := orange.declared([row.cells for row in rows[at : at + 3]]):
+            if declared := _orange_header([row.cells for row in rows[at : at + 3]]):
                 self.skipped, self.layout.ruled_out = declared
                 return at, at + 1 + len(self.skipped)
         # Lists tell the header from the data where no column of numbers has a name.
@@ -192,8 +230,8 @@ class _Shape:
             top = next(at for at, row in enumerate(rows) if self._may_open_table(row))
             return (top, top + 1) if self._is_header(rows[top]) else (None, top)
         firm = next((at for at, row in enumerate(rows) if self._is_firm_data(row)), len(rows))
-        verdict = self._judge_numbers(firm) if wanted is None else Verdict.DATA
-        if verdict is Verdict.NAMES:
+        verdict = self._judge_numbers(firm) if wanted is None else _Verdict.DATA
+        if verdict is _Verdict.NAMES:
             return firm, firm + 1
         named = [at for at in range(firm) if self._could_name(rows[at])]
         named = [at for at in named if not rows[at].is_comment] or named
@@ -206,7 +244,7 @@ class _Shape:
             return header, below
         top = next((at for at in range(firm) if self._may_be_data(rows[at])), firm)
         top = min(top, len(rows) - 1) if self.options.skip_rows is None else 0
-        self.may_be_names = verdict is Verdict.EITHER and top == firm
+        self.may_be_names = verdict is _Verdict.EITHER and top == firm
         return (top, top + 1) if wanted else (None, top)
 
     def _may_open_table(self, row: Row) -> bool:
@@ -220,7 +258,7 @@ class _Shape:
         if self.options.header is not None:
             return self.options.header
         cells = [row.cells[c] for c in self.layout.lists if c < len(row.cells)]
-        return not any(cell in self.missing or list_text.are_lists([cell]) for cell in cells)
+        return not any(cell in self.missing or are_lists([cell]) for cell in cells)
 
     def _best_header(self, named: list[int]) -> int:
         """In the last run of such rows, the first with a name for every numeric column.
@@ -251,7 +289,7 @@ class _Shape:
             return None
         numeric = set(self.numeric)
         over_text = [cell for at, cell in enumerate(row.cells[: self.reach]) if at not in numeric]
-        return remarks.subheader(self._over_numbers(row), over_text, len(self.numeric))
+        return subheader(self._over_numbers(row), over_text, len(self.numeric))
 
     def _may_be_data(self, row: Row) -> bool:
         """Such a row is never skipped as a title: it is read, or it is an error."""
@@ -263,25 +301,25 @@ class _Shape:
             return self.delimiter != SPACES or not self._could_name(row) or any(row.numeric)
         return len(row.cells) > 1 and 2 * sum(row.numeric) > len(row.cells)
 
-    def _judge_numbers(self, at: int) -> Verdict:
+    def _judge_numbers(self, at: int) -> _Verdict:
         """Whether the first row that has numbers is the header."""
         if at + 2 >= len(self.rows) or len(self.rows[at].cells) != self.width:
-            return Verdict.DATA
+            return _Verdict.DATA
         row = self.rows[at]
         if any(is_result(row.cells[column]) for column in self.numeric):
-            return Verdict.NAMES  # our own output, which always has a header
+            return _Verdict.NAMES  # our own output, which always has a header
         columns = [column for column in self.numeric if row.numeric[column]]
         top = [row.cells[column] for column in columns]
         # Years may stand under a row of group names, or apart from details of the export.
         just_above = self.rows[at - 1 : at] if row.joined else []
-        above = just_above if numeric_header.are_dates(top) else self.rows[:at]
+        above = just_above if _are_dates(top) else self.rows[:at]
         if any(self._could_name(other) and all(other.cells[1 : self.reach]) for other in above):
-            return Verdict.DATA
+            return _Verdict.DATA
         others = [other.cells for other in self.body if other is not row]
         headed = any(c[0].isalpha() and not looks_numeric(c) for c in self._over_numbers(row))
         headed |= not row.cells[0] and all(cells[0] for cells in others)
         below = [[cells[column] for column in columns] for cells in others]
-        return numeric_header.judge(top, below, len(columns) < self.width, headed)
+        return _judge_first_line(top, below, len(columns) < self.width, headed)
 
     def name_columns(self, header: Row, place: str, is_quoted: bool) -> list[str]:
         """`is_quoted` tells whether the cells of the first column are."""
@@ -313,3 +351,122 @@ class _Shape:
         if not is_quoted:
             self.layout.notes.append("the header is one name short, so the first column has none")
         return ["", *names] + [""] * (self.width - 1 - len(names))
+
+
+class _Verdict(Enum):
+    DATA = auto()
+    EITHER = auto()
+    NAMES = auto()
+
+
+def _judge_first_line(
+    top: Sequence[str], below: Sequence[Sequence[str]], labelled: bool, headed: bool
+) -> _Verdict:
+    """Names run in order, and differ from the numbers below in size, spacing or digits.
+
+    The table is `labelled` if it has other columns than these, and `headed` if the line's cell
+    in one of those is no data: a word over numbers, or a blank over labels.
+    """
+    if len(top) < 2 or len(below) < 2:
+        return _Verdict.DATA
+    below = below[: 10 + _MOST_CELLS // len(top)]
+    names = np.array(list(map(_value, top)))
+    if np.isnan(names).any():
+        cells = (cell for row in below for cell in row)
+        with_units = all(cell[-1].isalpha() and cell[0].isdigit() for cell in top)
+        bare_below = with_units and not any(re.search(r"\d ?[a-z]+$", cell) for cell in cells)
+        return _Verdict.NAMES if bare_below else _Verdict.DATA
+    if not _in_order(names):
+        return _Verdict.DATA
+    if _are_dates(top):
+        dated = np.mean([_are_dates([cell]) for row in below for cell in row])
+        return _Verdict.NAMES if dated < 0.25 else _Verdict.DATA
+    values = np.array([list(map(_value, row)) for row in below])
+    with np.errstate(all="ignore"):
+        digits = max(map(_decimals, top))
+        finer = [_decimals(cell) > digits for row in below for cell in row if cell[-1:].isdigit()]
+        return _weigh(names, values, 4 * sum(finer) > 3 * len(finer), labelled, headed)
+
+
+def _are_dates(cells: Sequence[str]) -> bool:
+    """Years, or months or days written as 202301 or 20230131."""
+    return all(map(_CALENDAR.fullmatch, cells))
+
+
+def _weigh(names: Floats, values: Floats, rounder: bool, labelled: bool, headed: bool) -> _Verdict:
+    low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+    gap = np.maximum(low - names, names - high)
+    nearest = np.minimum(abs(names), abs(np.clip(names, low, high)))
+    apart = bool(((gap > 9 * nearest) | ((gap > 3 * (high - low)) & (len(values) > 2))).all())
+    count, rising = len(names), names[1] > names[0]
+    even = count > 2 and bool(_is_even(names)) and _is_even(values).mean() < 0.5
+    alone_in_order = _in_order(values).mean() < 0.1
+    close_together = np.ptp(names) < 0.05 * abs(names).min()
+    positions = names.tolist() == [0, 1]  # as pandas names two columns
+    if (
+        (headed and (even or rounder or count > 3 or (gap > 0).mean() > 0.5))
+        or (count >= 6 and even)
+        or (count >= 8 and alone_in_order)
+        or (apart and (even or close_together or (count >= 5 and alone_in_order)))
+        or (rounder and even)
+        or (rounder and rising and (count > 2 or positions) and (labelled or len(values) >= 9))
+    ):
+        return _Verdict.NAMES
+    ambiguous = apart or (count > 2 and rounder) or (even and (count > 3 or (gap > 0).all()))
+    return _Verdict.EITHER if ambiguous else _Verdict.DATA
+
+
+def _value(cell: str) -> float:
+    try:
+        return float(cell.replace(",", "."))
+    except ValueError:
+        return np.nan
+
+
+def _decimals(cell: str) -> int:
+    fraction = re.search(r"[.,](\d*[1-9])", cell)
+    return len(fraction[1]) if fraction else 0
+
+
+def _in_order(rows: Floats) -> Flags:
+    later, earlier = rows[..., 1:], rows[..., :-1]
+    return np.asarray((later > earlier).all(axis=-1) | (later < earlier).all(axis=-1))
+
+
+def _is_even(rows: Floats) -> Flags:
+    steps = np.diff(rows)
+    return np.asarray(np.ptp(steps, axis=-1) <= 0.01 * abs(steps[..., 0]))
+
+
+def _orange_header(lines: list[list[str]]) -> tuple[list[str], dict[int, str]] | None:
+    """From three lines: what those under the names hold, and the columns ruled out.
+
+    In place of a type, a discrete column may list its values.
+    """
+    if len(lines) < 3 or len(lines[1]) != len(lines[0]):
+        return None
+    types, marks = lines[1], [cell.split() for cell in lines[2]]
+    typed = sum(cell in _BY_TYPE for cell in types)
+    if not typed or not all(cell in _BY_TYPE or " " in cell or not cell for cell in types):
+        return None
+    has_roles = all(word in _BY_ROLE or "=" in word for words in marks for word in words)
+    # A row of data may be letters too, but then so is the next.
+    is_spelled_out = any(cell in ("continuous", "discrete") for cell in types)
+    if not (is_spelled_out or (not all(marks) if has_roles else _is_over_numbers(*lines[1:]))):
+        return None
+    reasons = {c: _BY_TYPE.get(cell, CATEGORIES) for c, cell in enumerate(types) if cell}
+    if has_roles:
+        reasons |= {c: _BY_ROLE[w] for c, words in enumerate(marks) for w in words if w in _BY_ROLE}
+    return [_ORANGE] * (1 + has_roles), {c: why for c, why in reasons.items() if why}
+
+
+def _is_over_numbers(types: list[str], row: list[str]) -> bool:
+    under = [cell for kind, cell in zip(types, row, strict=False) if kind == "c"]
+    is_numeric = all(re.fullmatch(r"[-+.\deE?]*", cell) for cell in under)
+    return bool(under) and is_numeric and all(cell in _BY_TYPE for cell in types if cell)
+
+
+def _orange_flags(names: list[str]) -> dict[int, str]:
+    """As in "cD#species" and "mS#name"."""
+    flags = ((column, re.match(r"([cmi])[CDST]#\w", name)) for column, name in enumerate(names))
+    return {column: _BY_ROLE[found[1]] for column, found in flags if found}

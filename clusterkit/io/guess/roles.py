@@ -1,16 +1,26 @@
-"""Guesses at which columns of numbers are no measurements. A name suggests; the values decide."""
+"""Guesses at what a column is: a measurement, an identifier, a date or a personal detail.
+
+A name suggests; the values decide.
+"""
 
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 import numpy as np
 
 from clusterkit.io import arrow
+from clusterkit.io.columns import (
+    DATES,
+    EMPTY,
+    IDENTIFIER,
+    ROW_NUMBERS,
+    TEXT,
+    TRUE_FALSE,
+    Reason,
+)
 from clusterkit.io.numerals import UNIT
 from clusterkit.support.arrays import Flags, Floats
-
-IDENTIFIER, DATES, ROW_NUMBERS = "identifier", "dates", "row numbers"
 
 # Names are matched as lower-case words with single spaces: CustomerID is "customer id".
 _PERSON = "customer|client|patient|subject|participant|respondent"
@@ -27,7 +37,7 @@ _ID_NAME = re.compile(
     r"|(gene|tax|movie|track|session|site|station|geo|object)id"
 )
 # A measurement could have one of these too: heat index, NO, Reynolds number.
-_DOUBTFUL_NAME = re.compile(
+_AMBIGUOUS_NAME = re.compile(
     rf"unnamed \d+|(.* )?({_SERIAL}|phone)|.*nummer|s[lr]?no|(obs|case|{_THING})( ?names?)?"
 )
 # A short name may run into its last word, as in PID and distcod. So do "lipid" and "totalcod".
@@ -82,17 +92,49 @@ DATE_TEXT = re.compile(
 )
 _YEAR_AND_WORD = re.compile(rf"(19|20)\d\d (?!{UNIT}$)\w+")
 
+PERSONAL = "personal"
+_MOST_PLAIN_LEVELS = 5  # a column of so few is a category, whatever its name
+_EMAIL = re.compile(r"[^\s@]+@[^\s@]+\.[^\W\d_]{2}")
+# With a country's code, in three groups or more, or a local number by itself.
+_PHONE = re.compile(
+    r"\+\d([-. ()]{0,2}\d){6}|(?<![\d.])\(?\d{2,5}\)?[-./ ]?\d{2,4}[-. ]\d{3,4}(?![\d.-])"
+    r"|^(0\d([-. ]?\d){7,}|\d{3}-\d{4})$"
+)
+_NO_PHONE = re.compile(r"\d*00-\d*(00|99)|\d+\.\d+|\d{1,3}([ .]000)+")
+
+# Names are matched as lower-case words with single spaces: FirstName is "first name".
+_PEOPLE = (
+    "customer|cust|client|patient|person|user|member|employee|emp|student|pupil|teacher|doctor"
+    "|physician|nurse|manager|supervisor|owner|author|agent|rep|salesperson|driver|passenger|guest"
+    "|player|participant|respondent|applicant|candidate|donor|tenant|buyer|seller|host|reviewer"
+    "|sender|recipient|assignee|holder|cardholder|contact|spouse|mother|father|parent|child|kin"
+    "|staff|kunde|cliente"
+)
+_NAMES = (
+    rf"name|(.* )?(first|last|full|given|family|middle|maiden|fore|sur|nick|f|l|screen|{_PEOPLE})"
+    r"( s)? ?name( .*)?|name (first|last|full)|(.* )?(vorname|nachname|apellido|prénom)"
+    rf"|name of (the )?({_PEOPLE})|nombre|nom|nome|naam|navn|namn|姓名|氏名|имя|фио"
+)
+_CONTACTS = (
+    "e? ?mail|(tele|cell|mobile|home|work)?phone|tel|telefon|teléfono|téléphone|mobile|cell|fax"
+    "|address|addr|adresse|dirección|street|strasse|ssn|passport|iban|ip|login"
+)
+_PERSONAL_NAME = re.compile(
+    rf"({_NAMES})s?( ?\d)?|(.* )?({_PEOPLE})( ?\d)?|.+ by|assigned to|(.* )?initials"
+    rf"|(.* )?({_CONTACTS})( ?(address|number|num|no|nr|line|id))?( ?\d)?"
+)
+
 
 def may_be_label(name: str) -> bool:
     """Whether numbers under this name could be identifiers or dates."""
     words, kinds = (
         _words(name),
-        (_ID_NAME, _DOUBTFUL_NAME, _CONTACT_NAME, _GLUED_NAME, _DATE_NAME, _EVENT_NAME),
+        (_ID_NAME, _AMBIGUOUS_NAME, _CONTACT_NAME, _GLUED_NAME, _DATE_NAME, _EVENT_NAME),
     )
     return any(kind.fullmatch(words) for kind in kinds)
 
 
-def is_id_name(name: str) -> bool:
+def _is_id_name(name: str) -> bool:
     return bool(name) and _names_an_id(_words(name))
 
 
@@ -118,7 +160,7 @@ def label_reason(name: str | None, values: Floats, is_first: bool) -> str | None
         return DATES
     # Further in, a blank name is as likely the rest of a merged cell.
     is_sure = _names_an_id(words) and (is_first or bool(words))
-    is_named = _names_an_id(words) or _DOUBTFUL_NAME.fullmatch(words)
+    is_named = _names_an_id(words) or _AMBIGUOUS_NAME.fullmatch(words)
     is_sure = is_sure or bool(_CONTACT_NAME.fullmatch(words) and values.min() >= _LEAST_DIALLED)
     if is_sure and _are_whole(values) and not _may_be_tallies(words, values):
         return IDENTIFIER
@@ -135,7 +177,7 @@ def is_plain_id(name: str, values: Floats) -> bool:
     return bool(is_named) and len(np.unique(values)) == len(values)
 
 
-def date_doubt(name: str, values: Floats) -> str | None:
+def date_note(name: str, values: Floats) -> str | None:
     """For a column with no `label_reason`: why it is used, though it may hold dates."""
     values = values[np.isfinite(values)]
     if _DATE_NAME.fullmatch(_words(name)) and len(values) and values.min() >= _SERIAL_DAYS[0]:
@@ -143,7 +185,7 @@ def date_doubt(name: str, values: Floats) -> str | None:
     return None
 
 
-def id_doubt(name: str, values: Floats) -> str | None:
+def id_sign(name: str, values: Floats) -> str | None:
     """Likewise, what makes it look like an identifier."""
     words, values = _words(name), values[np.isfinite(values)]
     if not len(values) or _are_flags(values):
@@ -151,7 +193,7 @@ def id_doubt(name: str, values: Floats) -> str | None:
     if words and _names_an_id(words):
         is_like = words.endswith(("id", "code", "zip", "sku")) or _are_whole(values)
         return "is named like a code" if is_like else None
-    is_named = _DOUBTFUL_NAME.fullmatch(words) and not _is_an_index(words)
+    is_named = _AMBIGUOUS_NAME.fullmatch(words) and not _is_an_index(words)
     is_named = is_named or (_GLUED_NAME.fullmatch(words) and not _is_a_quantity(words))
     if is_named and not _mentions(words, _AXES) and _look_like_codes(values):
         return "is named like a code, and holds nearly distinct whole numbers"
@@ -205,18 +247,40 @@ def why_not_numeric(kinds: list[int], first_text: str, with_units: list[str]) ->
     if numeric >= booleans + texts:
         if len(with_units) > 1 and all(map(_YEAR_AND_WORD.fullmatch, with_units)):  # "2019 Okt"
             return DATES
-        return None if numeric else "empty"
+        return None if numeric else EMPTY
     if not texts and not numeric:
-        return "true/false"
+        return TRUE_FALSE
     if DATE_TEXT.match(first_text):
         return DATES
-    total = numeric + booleans + texts
-    return f"text, with numbers in {numeric:,} of {total:,} cells" if numeric else "text"
+    mixed = f"text, with numbers in {numeric:,} of {numeric + booleans + texts:,} cells"
+    return Reason(mixed, TEXT.kind) if numeric else TEXT
 
 
 def has_slipped(name: str, numbers: int, rows: int) -> bool:
     """A few numbers in a column with no name have slipped there, and would void other rows."""
     return not name and 2 * numbers < rows
+
+
+def why_private(name: str, levels: Collection[str]) -> str | None:
+    """Of text, by the look of its distinct cells or, if it has more than a few, by its name."""
+    has_many = len(levels) > _MOST_PLAIN_LEVELS
+    if any(map(is_contact, levels)) or (has_many and _has_personal_name(name)):
+        return PERSONAL
+    return IDENTIFIER if has_many and _is_id_name(name) else None
+
+
+def is_contact(text: str) -> bool:
+    """Whether it holds an e-mail address or a phone number."""
+    text = text[:200]
+    phone = _PHONE.search(text)
+    digits = sum(map(str.isdigit, text))
+    is_phone = phone and not _NO_PHONE.fullmatch(text) and (digits >= 9 or phone[0] == text)
+    return bool(is_phone or _EMAIL.search(text))
+
+
+def _has_personal_name(name: str) -> bool:
+    bare = re.sub(r"(?<=\S)\s*[(\[].*", "", unicodedata.normalize("NFKC", name))  # "Phone (work)"
+    return bool(_PERSONAL_NAME.fullmatch(_words(bare)))
 
 
 def _words(name: str) -> str:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from clusterkit.support.arrays import Flags, Floats, Ints
 
-STATISTICS = {
+_STATISTICS = {
     word: statistic
     for statistic, words in {
         "sum": "total totals totale totaal subtotal subtotals sum summe somme gesamt insgesamt "
@@ -27,7 +27,7 @@ STATISTICS = {
 # As often a name or a state, so they count only as a whole cell, and are no cause for a warning.
 _EVERYDAY = ("all", "sd", "sem", "min", "max", "count")
 _PLAIN_WORDS = ("grand", "sub", "standard", "dev")  # which make a label no less plain
-_TELLING = "|".join(word for word in STATISTICS if word not in _EVERYDAY)
+_TELLING = "|".join(word for word in _STATISTICS if word not in _EVERYDAY)
 LABEL = rf"(?i)^\W*(({_TELLING})\b|({'|'.join(_EVERYDAY)})\W*$|std\W*dev)|\b({_TELLING})\W*$"
 EVERYDAY_LABEL = rf"(?i)^\W*({'|'.join(_EVERYDAY)})\W*$"
 _ORDERED = {"median": np.median, "min": np.min, "max": np.max, "count": len}
@@ -39,7 +39,7 @@ _EARLY_ROWS = 20_000
 def _claim(label: str) -> tuple[str, bool]:
     """The statistic, and whether the label is plain: "Grand total", as against "Total Recall"."""
     words = [word for word in re.findall("[a-z0-9]+", label.lower()) if word not in _PLAIN_WORDS]
-    known = [STATISTICS[word] for word in words if word in STATISTICS] or ["sum"]
+    known = [_STATISTICS[word] for word in words if word in _STATISTICS] or ["sum"]
     return known[0], len(known) == len(words)
 
 

@@ -1,17 +1,18 @@
-"""Typed columns as JSON, and as the text of cells."""
+"""Typed columns as JSON and as the text of cells, where Arrow's own cast will not do."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from clusterkit.errors import DataError
 from clusterkit.io import arrow
-from clusterkit.io.formats import times
-from clusterkit.io.formats.typed import as_text
 
 _BINARY = pa.binary(), pa.large_binary(), pa.binary_view()
+
+_dumps = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=str).encode
 
 
 def lines(names: Sequence[str], columns: Sequence[arrow.Array]) -> bytes:
@@ -31,6 +32,23 @@ def cell_text(column: arrow.Array) -> arrow.Array:
     return as_text(column)
 
 
+def as_text(stored: arrow.Array) -> arrow.Array:
+    kind = stored.type
+    if pa.types.is_dictionary(kind):
+        return arrow.call("array_take", as_text(stored.dictionary), stored.indices)
+    if pa.types.is_timestamp(kind) and kind.tz:
+        return _zoned_text(stored)
+    if is_period(kind):
+        return _period_text(stored)
+    if kind == pa.uuid():
+        groups = "(.{8})(.{4})(.{4})(.{4})"
+        return arrow.substitute(arrow.hexadecimal(stored.storage), f"^{groups}", r"\1-\2-\3-\4-")
+    try:
+        return arrow.cast(stored, pa.string())
+    except pa.ArrowNotImplementedError:  # lists and structures
+        return arrow.from_strings(["" if v is None else str(v) for v in stored.to_pylist()])
+
+
 def plain(column: arrow.Array) -> arrow.Array:
     """The same values, without a dictionary, runs, or an extension that has no text of its own."""
     kind = column.type
@@ -39,7 +57,7 @@ def plain(column: arrow.Array) -> arrow.Array:
         return plain(arrow.call("array_take", column.dictionary, column.indices))
     if pa.types.is_run_end_encoded(kind):
         return plain(arrow.call("run_end_decode", column))
-    if isinstance(kind, pa.BaseExtensionType) and not (times.is_period(kind) or kind == pa.uuid()):
+    if isinstance(kind, pa.BaseExtensionType) and not (is_period(kind) or kind == pa.uuid()):
         return plain(column.storage)
     return column
 
@@ -51,7 +69,7 @@ def _values(column: arrow.Array, space: str = "", is_inner: bool = False) -> arr
         return _numbers(column, is_inner)
     if pa.types.is_integer(kind) or pa.types.is_boolean(kind) or pa.types.is_decimal(kind):
         return as_text(column)
-    is_null = arrow.to_numpy(arrow.call("is_null", column))
+    is_null = arrow.is_null(column)
     if pa.types.is_union(kind):
         text = arrow.from_strings([_dumps(value) for value in column.to_pylist()])
     elif pa.types.is_struct(kind):
@@ -102,4 +120,40 @@ def _strings(text: arrow.Array) -> arrow.Array:
     return arrow.join(['"', text, '"'])
 
 
-_dumps = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=str).encode
+def is_period(kind: pa.DataType) -> bool:
+    return isinstance(kind, pa.BaseExtensionType) and kind.extension_name == "pandas.period"
+
+
+def _period_text(periods: arrow.Array) -> arrow.Array:
+    return arrow.cast(pa.array(periods.to_pandas().astype("string")), pa.string())
+
+
+def check_zones(kinds: Iterable[pa.DataType]) -> None:
+    """Refuse what `_zoned_text` would, also inside lists and structures."""
+    for kind in set(kinds):
+        if pa.types.is_timestamp(kind) and kind.tz:
+            _zoned_text(pa.nulls(1, kind))
+        check_zones(kind.field(at).type for at in range(kind.num_fields))
+
+
+def _zoned_text(times: arrow.Array) -> arrow.Array:
+    """Local time and offset. Arrow would ask the system for the zone, and Windows has none."""
+    unit, zone = times.type.unit, times.type.tz
+    ticks = arrow.to_numpy(times.view(pa.int64()), 0)
+    absent = arrow.is_null(times)
+    local, offsets = ticks, "Z"
+    if zone != "UTC":
+        import pandas as pd
+
+        moments = ticks.view(f"datetime64[{unit}]")
+        try:
+            clocks = pd.DatetimeIndex(moments, tz="UTC").tz_convert(zone).tz_localize(None)
+        except KeyError, ValueError:
+            raise DataError(f'the time zone "{zone}" is unknown; write Parquet instead') from None
+        local = clocks.to_numpy().view(np.int64)
+        minutes = (clocks.to_numpy() - moments) / np.timedelta64(1, "m")
+        shifts, which = np.unique(minutes.astype(int), return_inverse=True)
+        texts = [f"{'-' if m < 0 else '+'}{abs(m) // 60:02}{abs(m) % 60:02}" for m in shifts]
+        offsets = arrow.take(arrow.from_strings(texts), which)
+    naive = arrow.cast(arrow.from_numpy(local).view(pa.timestamp(unit)), pa.string())
+    return arrow.blank_out(arrow.join([naive, offsets]), absent)

@@ -1,4 +1,4 @@
-"""Delimited text: where its cells end, the plain decimal numbers in them, and which are alike."""
+"""Delimited text: where its cells end, and the plain decimal numbers in them."""
 
 from typing import Any
 
@@ -6,13 +6,12 @@ import numpy as np
 
 from clusterkit.native import lanes as v
 from clusterkit.native.jit import callee, helper
-from clusterkit.native.signatures import Bytes, LabelMatrix, Labels, Longs, Out, Vector, Words
+from clusterkit.native.signatures import Bytes, Labels, Longs, Out, Vector
 from clusterkit.native.store import Kernels
 from clusterkit.native.tiles import index
 
 _SPACE, _QUOTE, _PLUS, _MINUS, _ZERO, _E = b' "+-0e'
 _MOST_DIGITS = 19  # that a word holds
-_ALL_BITS, _MIXER = np.uint64(2**64 - 1), np.uint64(0x9E3779B97F4A7C15)
 _POWERS = np.array([float(10**power) for power in range(23)])  # those that a double holds exactly
 
 
@@ -87,57 +86,7 @@ def list_ends(packed: Bytes, places: Out[Longs]) -> None:
         count = v.list_bits(index(packed[index(byte)]), 8 * byte, places, count)
 
 
-@helper
-def _word(words: Words, at: Any, end: Any) -> Any:
-    """The eight bytes from `at`, with zeros from `end` on."""
-    place, shift = at >> index(3), (at & index(7)) << index(3)
-    word = (words[place] >> shift) | ((words[place + index(1)] << index(1)) << (index(63) - shift))
-    return word & (_ALL_BITS >> ((index(8) - min(end - at, index(8))) << index(3)))
-
-
-def number_cells(
-    words: Words,
-    starts: LabelMatrix,
-    ends: LabelMatrix,
-    columns: Longs,
-    slots: Out[LabelMatrix],
-    firsts: Out[LabelMatrix],
-    counts: Out[LabelMatrix],
-    sizes: Out[Labels],
-    places: Out[LabelMatrix],
-) -> None:
-    """Number each column's distinct cells, until its line of `firsts` is full.
-
-    `words` is the text, with a word to spare. `slots` has an empty hash table of 1,024 for each.
-    """
-    for row in range(index(len(starts))):
-        for j in range(index(len(columns))):
-            if sizes[j] == firsts.shape[1]:
-                continue
-            own = index(columns[j])
-            start, end = index(starts[row, own]), index(ends[row, own])
-            key, at = end - start, start
-            while at < end:
-                key, at = (key ^ _word(words, at, end)) * _MIXER, at + index(8)
-            slot = key >> index(54)
-            while slots[j, slot]:
-                first = index(firsts[j, index(slots[j, slot] - 1)])
-                at, other, stop = start, index(starts[first, own]), index(ends[first, own])
-                if stop - other == end - start:
-                    while at < end and _word(words, at, end) == _word(words, other, stop):
-                        at, other = at + index(8), other + index(8)
-                    if at >= end:
-                        break
-                slot = (slot + index(1)) & index(1023)
-            if not slots[j, slot]:
-                firsts[j, index(sizes[j])] = row
-                sizes[j] += 1
-                slots[j, slot] = sizes[j]
-            places[j, row] = slots[j, slot] - 1
-            counts[j, index(places[j, row])] += 1
-
-
-KERNELS = read_cells, list_ends, number_cells
+KERNELS = read_cells, list_ends
 
 
 def self_test(kernels: Kernels) -> bool:
@@ -147,14 +96,6 @@ def self_test(kernels: Kernels) -> bool:
     if places[:6].tolist() != [3, 8, 13, 17, 19, 39]:
         return False
     starts, ends = np.append(0, places[:5] + 1).astype(np.int32), places[:6].astype(np.int32)
-    words = np.frombuffer(b"ab,a,ab,".ljust(24), np.uint64)
-    edges = np.array([[[0], [3], [5]], [[2], [4], [7]]], np.int32)
-    tables, alike = np.zeros((3, 1, 1024), np.int32), np.empty((1, 3), np.int32)
-    kernels.number_cells(
-        words, *edges, np.zeros(1, np.int64), *tables, np.zeros(1, np.int32), alike
-    )
-    if alike.tolist() != [[0, 1, 0]]:
-        return False
     unread = kernels.read_cells(text, starts, ends, ord("."), values)
     expected = [1.5, -2e3, 0.1, 7, np.nan, 0.12345678901234567]
     return unread == 1 and np.array_equal(values, expected, equal_nan=True)

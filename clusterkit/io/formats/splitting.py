@@ -12,7 +12,7 @@ import numpy as np
 
 from clusterkit import native
 from clusterkit.errors import DataError
-from clusterkit.io.guess.delimiters import QUOTE_AS_LABEL, Row
+from clusterkit.io.guess.layout import QUOTE_AS_LABEL, Row
 from clusterkit.io.numerals import looks_numeric
 from clusterkit.io.requests import SPACES
 from clusterkit.support import limits
@@ -81,8 +81,8 @@ def chunks(pieces: Iterable[bytes], delimiter: str, name: str, line: int) -> Ite
         after = next(remaining, None)
         if after is None:
             data += (coming or b"") + b"\n"
-        quotes = find_quotes(data, delimiter)
-        end = end_of_records(data, quotes) if after is not None else len(data)
+        quotes = _find_quotes(data, delimiter)
+        end = _end_of_records(data, quotes) if after is not None else len(data)
         chunk = Chunk(data[:end], quotes[quotes < end], line, last=after is None)
         if len(chunk.quotes) % 2:
             raise DataError(f"{name}, line {chunk.line(quotes[-1])}: a quote is never closed")
@@ -104,7 +104,7 @@ def enforce_line(size: int, name: str, line: int) -> None:
     limits.enforce(size, limits.LINE_BYTES, "bytes in one line", remedy)
 
 
-def end_of_records(data: bytes, quotes: Ints) -> int:
+def _end_of_records(data: bytes, quotes: Ints) -> int:
     """The position after the last line end outside quotes, or 0."""
     end = len(data)
     while True:
@@ -116,7 +116,7 @@ def end_of_records(data: bytes, quotes: Ints) -> int:
         end = int(quotes[before - 1])
 
 
-def find_quotes(data: bytes, delimiter: str) -> Ints:
+def _find_quotes(data: bytes, delimiter: str) -> Ints:
     """The quotes that open and close cells; one that is still open comes last, alone."""
     if b'"' not in data:
         return np.empty(0, np.intp)
@@ -173,7 +173,7 @@ def split(chunk: Chunk, delimiter: str) -> Records:
 
 
 def _places(flags: Flags) -> Ints:
-    if not (kernels := native.load("clusterkit.io.text.scanner", _SAVED_PER_BYTE * len(flags))):
+    if not (kernels := native.load("clusterkit.io.formats.scanner", _SAVED_PER_BYTE * len(flags))):
         return np.flatnonzero(flags)
     places = np.empty(np.count_nonzero(flags) + 8, np.int64)
     kernels.list_ends(np.packbits(flags, bitorder="little"), places)
@@ -195,8 +195,8 @@ def cell_texts(chunk: Chunk, records: Records, record: int | None = None) -> lis
 
 def rows_of(sample: bytes, delimiter: str) -> list[Row]:
     """A few lines, cell by cell, for the guesses to look at."""
-    quotes = find_quotes(sample, delimiter)
-    end = end_of_records(sample, quotes) or len(sample)
+    quotes = _find_quotes(sample, delimiter)
+    end = _end_of_records(sample, quotes) or len(sample)
     chunk = Chunk(sample[:end], quotes[quotes < end][: len(quotes) // 2 * 2], 1, False)
     records = split(chunk, delimiter)
     starts, ends = (positions.tolist() for positions in records.bounds(slice(None)))

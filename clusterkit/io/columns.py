@@ -1,15 +1,77 @@
-"""The names of columns: making them distinct, and finding columns by name or position."""
+"""A table's columns: the features that each gives, why one gives none, and finding them by name."""
 
 import re
 import unicodedata
 from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Self
 
+from clusterkit.data.schema import level_name
 from clusterkit.errors import DataError, OptionError
 from clusterkit.options import Selection
 from clusterkit.support.words import listing
 
 _RESULT_NAME = re.compile(r"(cluster|cluster_name|silhouette|membership_\d+)(_\d+)?")
 _RANGE = re.compile(r"(\d{1,9})(?:\s*[-:]\s*(\d{1,9})?)?")
+
+
+class ColumnKind(Enum):
+    NUMBERS = auto()
+    LISTS = auto()
+    CATEGORIES = auto()
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column that is clustered on, as a group of one or more features."""
+
+    name: str
+    kind: ColumnKind
+    parts: Sequence[int | str] = ()  # a list's places, from 1, or a category's levels
+    unit: str = ""
+
+    @property
+    def features(self) -> list[str]:
+        if self.kind is ColumnKind.LISTS:
+            return [f"{self.name}[{place}]" for place in self.parts]
+        if self.kind is ColumnKind.CATEGORIES:
+            return [level_name(self.name, str(level)) for level in self.parts]
+        return [self.name]
+
+
+def feature_names(columns: Sequence[Column]) -> list[str]:
+    return [name for column in columns for name in column.features]
+
+
+def feature_units(columns: Sequence[Column]) -> list[str]:
+    return [column.unit for column in columns for _ in column.features]
+
+
+class Reason(str):
+    """Why a column is left out, with the kind that it would have if it were taken."""
+
+    kind: ColumnKind | None
+
+    def __new__(cls, words: str, kind: ColumnKind | None = None) -> Self:
+        reason = super().__new__(cls, words)
+        reason.kind = kind
+        return reason
+
+
+TEXT = Reason("text", ColumnKind.CATEGORIES)
+TRUE_FALSE = Reason("true/false", ColumnKind.CATEGORIES)
+CATEGORIES = Reason("categories", ColumnKind.CATEGORIES)
+IDENTIFIER = Reason("identifier", ColumnKind.NUMBERS)
+ROW_NUMBERS = Reason("row numbers", ColumnKind.NUMBERS)
+RESULT = Reason("an earlier result", ColumnKind.NUMBERS)
+NESTED = Reason("lists or structures", ColumnKind.LISTS)
+DATES, EMPTY = Reason("dates"), Reason("empty")
+
+
+def has_levels(reason: str | None) -> bool:
+    """Whether a column that is left out for this could be a category."""
+    return isinstance(reason, Reason) and reason.kind is ColumnKind.CATEGORIES
 
 
 def unique_names(labels: Sequence[str]) -> list[str]:

@@ -1,25 +1,102 @@
-"""Which columns of a text table can be stored as numbers, with no code changed."""
+"""How numbers are written in cells of text: the decimal mark, long lists in one cell, and which
+columns can be stored as numbers with no code changed.
+"""
 
 import math
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from decimal import Decimal
+from itertools import islice
 
 import numpy as np
 import pyarrow as pa
 
+from clusterkit.data.list_columns import EMBEDDING
 from clusterkit.io import arrow
-from clusterkit.io.numerals import NumberReader
+from clusterkit.io.numerals import NUMBER_LIKE, NumberReader, tidy
 from clusterkit.support.arrays import Flags, Ints
+
+SAMPLE_CELLS = 20_000  # to find the decimal mark in
+_PLAIN_FRACTION = re.compile(r"-?[0-9]+\.([0-9]{1,2}|[0-9]{4,})(e[-+][0-9]+)?")
+
+_NUMBER = r"(?>[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|nan|NaN|inf))"
+# One kind of mark all along, since "0,5 1,5" has decimal commas.
+_RUN = "|".join(
+    rf"{_NUMBER}(?:{mark}{_NUMBER}){{{EMBEDDING - 1},}}+"
+    for mark in (r"\s*,\s*", r"\s*;\s*", r"\s*\|\s*", r"\s+")
+)
+# Slow to compile, so left to the tables that need them.
+_BRACKETED, _BARE = rf"[\[{{(]\s*({_RUN})[\s,]*[\]}})]", rf"\s*({_RUN})\s*"
+_SCALAR = re.compile(r"np\.\w+\(([^()]*)\)")  # as NumPy prints the items of a Python list
+# Long lists whose numbers cannot be had from the text.
+CUT_SHORT = re.compile(rf"[a-z(]*\[+\s*(?:{_NUMBER}[,\s]+){{3}}\.\.\.[,\s]+{_NUMBER}")
+SPARSE = re.compile(r"\((1[6-9]|[2-9]\d|\d{3,}), ?\[[\d, ]*\], ?\[|SparseVector\(")
+_SHORTEST = 2 * EMBEDDING - 1
+_CELLS_TO_JUDGE = 5
 
 _DECIMAL = r"^-?(?:0|[1-9]\d{0,17})(?:\.\d+)?$"  # as nearly all numbers are written
 _WHOLE = r"^-?\d{1,18}$"
-_NUMBER = r"(?i)^[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|inf|infinity)$"
+_ANY_NUMBER = r"(?i)^[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|inf|infinity)$"
 # Leading zeros, a phone number's plus sign and twenty digits do not survive as a number.
 _CODE = r"^0\d|^\+\d+$|^-?\d{19,}$"
 # Nor do codes such as 12E3 and -007, though a measurement may be written so.
 _MAYBE_A_CODE = r"^[-+]?(?:\d+[eE]\d+$|0\d)"
 _SURE_DIGITS = 15  # that any double keeps
 _MOST_DECIMALS = 62  # that are told apart
+
+
+def find_decimal_mark(cells: arrow.Array) -> str | None:
+    """The mark that most cells prove, if any does: 1,234 and 1.234 could be either."""
+    # With no comma to outvote it, one early cell is proof enough.
+    early = arrow.to_strings(cells[:64])
+    if b"," not in arrow.to_bytes(cells) and any(map(_PLAIN_FRACTION.fullmatch, early)):
+        return "."
+    cells = tidy(cells)
+    cells = arrow.take(cells, np.flatnonzero(arrow.matches(cells, NUMBER_LIKE)))
+    telling = ~arrow.matches(cells, r"^\D*[1-9]\d{0,2}[.,]\d{3}\D*$")
+    points = telling & arrow.matches(cells, r"^[^.]*\.[^.,]*$|,\d{3},")
+    commas = telling & arrow.matches(cells, r"^[^,]*,[^.,]*$")
+    if not (points.any() or commas.any()):
+        return None
+    return "," if commas.sum() > points.sum() else "."
+
+
+def mark_in_text(cells: arrow.Array, width: int, delimiter: str) -> tuple[str | None, list[int]]:
+    """The mark, and the cells that cannot be read until the user names it."""
+    mark = find_decimal_mark(cells)
+    if mark is None and delimiter == ";":  # here a point is as likely to mark thousands
+        return None, np.flatnonzero(arrow.matches(cells, r"^-?\d+\.\d{3}$")).tolist()
+    if mark or delimiter != "," or b"," not in arrow.to_bytes(cells):
+        return mark, []
+    # The comma of 6,718 marks thousands if in its column only whole numbers below 1,000 lack one.
+    cells = tidy(cells)
+    numbers, grouped, small = (
+        arrow.matches(cells, pattern).reshape(-1, width)
+        for pattern in (NUMBER_LIKE, r"^\D*[1-9]\d{0,2},\d{3}\D*$", r"^[^\d.,]*\d{1,3}\D*$")
+    )
+    numbers = numbers & (numbers & grouped).any(axis=0)
+    return "." if (numbers & small).any() and (grouped | small)[numbers].all() else None, []
+
+
+def runs(cell: str) -> list[str]:
+    """The long lists in a cell, without their brackets."""
+    if len(cell) < _SHORTEST or sum(map(str.isdigit, cell[:2000])) < EMBEDDING:
+        return []
+    cell = _SCALAR.sub(r"\1", cell).replace('"', "").replace("'", "")
+    return [bare[1]] if (bare := re.fullmatch(_BARE, cell)) else re.findall(_BRACKETED, cell)
+
+
+def are_lists(cells: Iterable[str]) -> bool:
+    """Going by a column's first cells that are not missing."""
+    first = list(islice(cells, _CELLS_TO_JUDGE))
+    found = sum(bool(runs(cell) or CUT_SHORT.match(cell) or SPARSE.match(cell)) for cell in first)
+    return 2 * found > len(first)
+
+
+def listed_numbers(cell: str) -> int:
+    """How many numbers are in a cell's long lists."""
+    return sum(len(re.findall(r"[^\s,;|]+", run)) for run in runs(cell))
 
 
 @dataclass
@@ -62,7 +139,7 @@ def spellings_of(cells: arrow.Array, reader: NumberReader, is_clustered: Flags) 
     found.has_cells[columns] = found.has_fraction[columns[point >= 0]] = True
     odd, where = _only(~is_decimal, cells, columns)
     found.has_fraction[where[~arrow.matches(odd, _WHOLE)]] = True
-    found.has_text[where[~arrow.matches(odd, _NUMBER) | arrow.matches(odd, _CODE)]] = True
+    found.has_text[where[~arrow.matches(odd, _ANY_NUMBER) | arrow.matches(odd, _CODE)]] = True
     is_open = ~(found.has_text | is_clustered)
     if not is_open.any():
         return found

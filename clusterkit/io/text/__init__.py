@@ -1,1 +1,0 @@
-"""The mechanics of delimited text."""
