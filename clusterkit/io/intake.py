@@ -116,8 +116,6 @@ def with_choices(source: Input, show: Selection | None, hide: Selection | None) 
     """With these columns shown or hidden too. Positions count the table's columns."""
     if show is None and hide is None:
         return source
-    from clusterkit.io.columns import Finder
-
     names = source.header or source.schema.columns
     names = list(dict.fromkeys([*names, *filter(None, [source.index_name])]))
     finder = Finder(source.name, names)

@@ -61,6 +61,7 @@ class ListTable(Table):
         features.notes += [
             f'rows written as CSV or a workbook go without "{self.names[column]}"'
             for column in self.unwritten
+            if column in self._lists
         ]
         features.unasked += [name for name, why in features.left_out if why == _BESIDE]
         return features

@@ -240,7 +240,7 @@ def test_parquet(cli, monkeypatch):
 
 def test_a_column_of_lists_is_no_weights():
     frame = pa.table({"at": [[0.5, 1], [2, 3], [4, 5]], "size": [7.5, 9, 1]})
-    with pytest.raises(ck.DataError, match="name another for --weights"):
+    with pytest.raises(ck.DataError, match="name another for weights="):
         ck.kmeans(frame, 1, weights="at")
 
 

@@ -100,7 +100,7 @@ _PHONE = re.compile(
     r"\+\d([-. ()]{0,2}\d){6}|(?<![\d.])\(?\d{2,5}\)?[-./ ]?\d{2,4}[-. ]\d{3,4}(?![\d.-])"
     r"|^(0\d([-. ]?\d){7,}|\d{3}-\d{4})$"
 )
-_NO_PHONE = re.compile(r"\d*00-\d*(00|99)|\d+\.\d+|\d{1,3}([ .]000)+")
+_NO_PHONE = re.compile(r"\d*00-\d*(00|99)|\d+\.\d+|\d{1,3}([ .]000)+|(19|20)\d\d-(19|20)\d\d")
 
 # Names are matched as lower-case words with single spaces: FirstName is "first name".
 _PEOPLE = (
