@@ -120,7 +120,7 @@ def test_columns_may_be_named_by_an_index_or_one_position():
     frame = customers()[["plan", "spend"]]
     model = ck.kmeans(frame, 2, categorical=frame.columns[:1], log=2).model
     assert (list(model.schema.levels), model.logged) == (["plan"], ["spend"])
-    with pytest.raises(ck.OptionError, match='columns or "auto"'):
+    with pytest.raises(ck.OptionError, match="log takes columns, not True"):
         ck.kmeans(frame, 2, log=True)
 
 
