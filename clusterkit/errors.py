@@ -47,9 +47,10 @@ class DataError(ClusterkitError, ValueError):
 class RowError(DataError):
     """One row is at fault. `row` and `column` count from 0, so a reader can name the line."""
 
-    def __init__(self, problem: str, row: int, column: int | None = None) -> None:
-        super().__init__(problem, row, column)
-        self.problem, self.row, self.column = problem, row, column
+    def __init__(self, problem: str, row: int, column: int | None = None, remedy: str = "") -> None:
+        super().__init__(problem, row, column, remedy)
+        self.cause, self.row, self.column, self.remedy = problem, row, column, remedy
+        self.problem = f"{problem}; {remedy}" if remedy else problem
 
     @property
     def text(self) -> str:

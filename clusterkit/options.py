@@ -11,7 +11,7 @@ from dataclasses import Field, dataclass, field, fields
 from numbers import Number
 from typing import Any, ClassVar, NamedTuple, Self, TypedDict, get_args
 
-from clusterkit import places, vocabulary
+from clusterkit import vocabulary
 from clusterkit.errors import OptionError
 from clusterkit.support import limits
 from clusterkit.support.words import as_flag
@@ -546,17 +546,3 @@ class Style:
     encoding: str = "utf-8"
     bom: bool = False
     newline: str = "\n"
-
-
-def refuse_on_dask(work: str | None) -> None:
-    if work:
-        places.refuse_as(places.DASK, work)
-
-
-def refuse_on_sparse(work: str | None, remedy: str = "leave it out") -> None:
-    if work:
-        places.refuse_as(places.SPARSE, work, remedy)
-
-
-def from_given[Checked: Options](kind: type[Checked], given: Mapping[str, Any]) -> Checked:
-    return kind.of(given)

@@ -66,7 +66,7 @@ def asked(given: Mapping[str, Any]) -> list[str]:
     """The work that these options ask for, as the table names it."""
     works = ["--no-header"] * (given.get("header") is False)
     for name, value in given.items():
-        if value is not None and value is not False:
+        if not (value is None or value is False or (isinstance(value, list) and not value)):
             works.append(as_flag(name))
         if isinstance(value, str):
             works.append(f"{as_flag(name)} {value.lower()}")

@@ -28,11 +28,10 @@ from clusterkit.data.preparation import (
 )
 from clusterkit.data.random_stream import Seed
 from clusterkit.errors import DataWarning, OptionError, warn, warnings_kept
-from clusterkit.evaluate.result import Origin, place_of
+from clusterkit.evaluate.result import Origin
 from clusterkit.events import Listener, ignore
-from clusterkit.io.intake import as_input, with_choices
-from clusterkit.io.naming import Finder
-from clusterkit.io.start_centres import is_model_file, parse_start
+from clusterkit.io.columns import Finder
+from clusterkit.io.intake import as_input, is_model_file, parse_start, with_choices
 from clusterkit.method import Method
 from clusterkit.methods import model as engine
 from clusterkit.methods.run_plan import RunPlan
@@ -122,7 +121,7 @@ def fit(method: Method, X: Any, count: Any, keywords: Mapping[str, Any]) -> Resu
     with warnings_kept() as warnings, one_blas_thread():
         origin = call.origin(method, X, count, own, warnings)
         source = call.input(X, show=own.get("show"))
-        places.refuse(place_of(source.rows), *works)
+        places.refuse(source.rows.place, *works)
         distance = method.result_kind.measure(chosen, source)
         start = call.start(chosen.start, method.starts, source)
         if isinstance(start, np.ndarray) and not model:
@@ -228,7 +227,7 @@ class Call:
             for message in alike_but_for_case(source.schema.levels):
                 warn(DataWarning(message))
         if self.preparing.log:
-            from clusterkit.io.logged import logged_columns
+            from clusterkit.io.intake import logged_columns
 
             self.preparing.log = logged_columns(self.preparing.log, source, self.listen)
         return source
@@ -240,12 +239,7 @@ class Call:
 
     def dataset(self, source: Input, distance: Distance) -> Dataset:
         with source.naming_lines():
-            if source.rows.is_sparse:
-                from clusterkit.data.sparse_rows import prepare_sparse
-
-                known = self.model.preparation if self.model else None
-                data = prepare_sparse(source, distance, self.preparing, known)
-            elif self.model:
+            if self.model:
                 data = prepare_as(source, self.model.preparation, self.preparing)
             else:
                 data = prepare(source, distance, self.preparing)

@@ -25,7 +25,6 @@ from clusterkit.evaluate.choosing_k import (
 )
 from clusterkit.evaluate.comparison import Contest, check_confusion_size, contest
 from clusterkit.evaluate.criteria import of_labels
-from clusterkit.evaluate.result import place_of
 from clusterkit.events import Progress, without_runs
 from clusterkit.method import METHODS
 from clusterkit.methods.run_plan import RunPlan
@@ -123,10 +122,10 @@ def evalclusters(
     if solutions is not None and not is_hard:
         raise OptionError("labels have no memberships to judge; leave out method")
     own = {"distance": distance, "exponent": exponent, "max_iter": max_iter, "refine": refine}
-    chosen, place = METHODS[kind].options.of(own), place_of(source.rows)
+    chosen, place = METHODS[kind].options.of(own), source.rows.place
     chosen.check_with(call.preparing)
     # FCM's indices are sums, which workers can add up.
-    places.refuse(place, "evalclusters" if is_hard else "fcm")
+    places.refuse(place, "evalclusters" if is_hard else "fcm", *places.asked(vars(call.preparing)))
     with one_blas_thread():
         data = call.dataset(source, METHODS[kind].result_kind.measure(chosen, source))
         if solutions is not None:
@@ -162,7 +161,7 @@ def compare(
     counts, call = options.cluster_counts(k, "-k"), Call(shared)
     rule = start and options.choice(start, options.KMEANS_STARTS, "--start")
     source = replace(call.input(X, truth), is_trial=True)
-    places.refuse(place_of(source.rows), "compare")
+    places.refuse(source.rows.place, "compare")
     n = source.rows.n
     classes, names = (None, []) if source.truth is None else _class_codes(source.truth, n)
     check_confusion_size(counts[-1], 0 if classes is None else int(classes.max()) + 1)
@@ -204,7 +203,7 @@ def silhouette(
     call = Call(shared, DataKeywords)
     call.preparing.refuse_gaps(None if name == "sqeuclidean" else f"--distance {name}")
     source, labels = call.input(X), np.asarray(IDX).reshape(-1)
-    places.refuse(place_of(source.rows), "silhouette")
+    places.refuse(source.rows.place, "silhouette")
     if len(labels) != source.rows.n:
         raise OptionError(f"there are {len(labels)} labels for {source.rows.n} rows")
     data = call.dataset(source, DISTANCES.get(name, SQEUCLIDEAN))

@@ -21,6 +21,7 @@ import numpy as np
 from dask.delayed import delayed
 from numpy.typing import NDArray
 
+from clusterkit import places
 from clusterkit.data.rows import Keep, LocalRows, PerSpan, Rewrite, Rows, Span, copy_rows, with_gaps
 from clusterkit.errors import FitError
 from clusterkit.support.arrays import Flags, Floats, Ints
@@ -37,6 +38,7 @@ _staffed: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
 class DaskRows(Rows):
+    place = places.DASK
     spans: DaskPerSpan[Span]
 
     def __init__(

@@ -105,7 +105,7 @@ def prepare(source: Input, distance: Distance, options: PrepareOptions) -> Datas
     options.check_distance(distance.name)
     if options.standardize_rows and source.schema.levels:
         raise OptionError("--standardize-rows would mix levels with numbers; drop --categorical")
-    raw, found, steps = source.rows, _checked_extent(source.rows, options), tuple[Step, ...]()
+    raw, found, steps = source.rows, _checked_extent(source.rows), tuple[Step, ...]()
     for kind in STEPS:
         training = Training(raw, source.schema, found, distance, options, Preparation(steps).apply)
         if step := kind.learn(training):
@@ -120,7 +120,7 @@ def prepare(source: Input, distance: Distance, options: PrepareOptions) -> Datas
 
 def prepare_as(source: Input, preparation: Preparation, options: PrepareOptions) -> Dataset:
     """Apply a model's steps as they are, for a fit that carries on from it."""
-    raw, found = source.rows, _checked_extent(source.rows, options)
+    raw, found = source.rows, _checked_extent(source.rows)
     if not preparation.fills_gaps:  # for its refusals of gaps
         as_given = Preparation().apply
         FillGaps.learn(Training(raw, source.schema, found, preparation.distance, options, as_given))
@@ -147,8 +147,7 @@ def distances_to(anchors: Floats, X: Floats | Sparse, preparation: Preparation) 
     return np.asarray(with_gaps(table.T, kept, np.nan, Workspace()))
 
 
-def _checked_extent(rows: Rows, options: PrepareOptions) -> Extent:
-    rows.admit(options)
+def _checked_extent(rows: Rows) -> Extent:
     if not (found := rows.extent()).heaviest:
         raise DataError("every weight is 0")
     return found

@@ -240,7 +240,7 @@ def unit_rows(X: Floats, first: int = 0, problem: str = "the row is all zeros") 
     if len(extreme):
         largest = np.abs(X[extreme]).max(axis=1, keepdims=True)
         if not largest.all():
-            raise RowError(f"{problem}; remove the row", first + int(extreme[largest.argmin()]))
+            raise RowError(problem, first + int(extreme[largest.argmin()]), remedy="remove the row")
         X = X.copy()
         X[extreme] /= largest
         squares[extreme] = _row_sums(X[extreme] ** 2)

@@ -279,7 +279,7 @@ class FillGaps(Step):
 
 
 def _column_medians(rows: Rows) -> Floats:
-    span = local(rows, "--missing median").whole()
+    span = local(rows).whole()
 
     def median(column: Floats) -> Floats:
         given = ~np.isnan(column)

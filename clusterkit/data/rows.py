@@ -16,8 +16,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from clusterkit import places
 from clusterkit.native.signatures import Stored, stored
-from clusterkit.options import refuse_on_dask
 from clusterkit.support.arrays import Flags, Floats, Ints, Sparse, checksum, chunks, cuts
 from clusterkit.support.memory import Workspace
 from clusterkit.support.threads import Threads, one_blas_thread
@@ -25,7 +25,6 @@ from clusterkit.support.threads import Threads, one_blas_thread
 if TYPE_CHECKING:
     from clusterkit.data.preparation import Preparation
     from clusterkit.data.statistics import Extent
-    from clusterkit.options import PrepareOptions
 
 ALL = slice(None)
 # From this many columns, dividing rows each time that they are read beats making a copy.
@@ -43,11 +42,15 @@ class Rows(ABC):
     n: int
     p: int
     weighted: bool
-    is_sparse = False
+    place = places.HERE
     can_keep_gaps = True  # by filling them, or by measuring around them
     has_telling_columns = True  # whether a column's range and gaps show what its rows are like
     flatness = "lack of spread"  # why a row without gaps may be left out
     spans: PerSpan[Span]
+
+    @property
+    def is_sparse(self) -> bool:
+        return self.place is places.SPARSE
 
     @abstractmethod
     def rewritten(self, rewrite: Rewrite, keep: Keep | None = None) -> Rows:
@@ -64,9 +67,6 @@ class Rows(ABC):
     @abstractmethod
     def first_kept(self, count: int) -> Ints:
         """Where the first rows were before `rewritten` left some out."""
-
-    def admit(self, options: PrepareOptions) -> None:  # noqa: B027
-        """Refuse a preparation that these rows cannot have."""
 
     def extent(self, for_sums: bool = True) -> Extent:
         from clusterkit.data import statistics
@@ -363,9 +363,9 @@ class LocalPerSpan[Item](PerSpan[Item]):
         return LocalPerSpan(self.map(function, *args), self._threads)
 
 
-def local(rows: Rows, purpose: str = "this") -> LocalRows:
-    """For work that cannot be merged across machines; `purpose` names it if it is refused."""
-    refuse_on_dask(None if isinstance(rows, LocalRows) else purpose)
+def local(rows: Rows) -> LocalRows:
+    """For work that cannot be merged across machines, which `places.LIMITS` has refused by name."""
+    places.refuse_as(rows.place & places.DASK, "this")
     return cast(LocalRows, rows)
 
 

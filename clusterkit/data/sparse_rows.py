@@ -1,21 +1,19 @@
 """Rows in a SciPy matrix of compressed rows. Only what keeps a zero at zero is done to them."""
 
 from collections.abc import Callable
-from dataclasses import fields
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from clusterkit import places
 from clusterkit.data.distances import Geometry
 from clusterkit.data.preparation import Preparation
 from clusterkit.data.rows import ALL, Keep, LocalRows, Rewrite, Span
 from clusterkit.data.statistics import Extent
 from clusterkit.errors import DataError, RowError
-from clusterkit.options import PrepareOptions, refuse_on_sparse
 from clusterkit.support import limits
 from clusterkit.support.arrays import Flags, Floats, Ints, Sparse, cuts
-from clusterkit.support.words import as_flag
 
 _DISTANCES = "sqeuclidean", "cosine"
 _SAMPLE_ROWS = 500
@@ -24,7 +22,7 @@ _SAMPLE_ROWS = 500
 class SparseRows(LocalRows):
     """Of a `compressed` matrix, which nobody else holds."""
 
-    is_sparse, can_keep_gaps, flatness = True, False, "having only zeros"
+    place, can_keep_gaps, flatness = places.SPARSE, False, "having only zeros"
     has_telling_columns = False  # they are mostly zeros, so any new word would be out of range
     _cells: Sparse
 
@@ -45,12 +43,6 @@ class SparseRows(LocalRows):
     def rewritten(self, rewrite: Rewrite, keep: Keep | None = None) -> SparseRows:
         kept = np.concatenate(self.spans.map(keep)) if keep else None
         return self._replaced(rewrite(self._cells if kept is None else self._cells[kept], 0), kept)
-
-    def admit(self, options: PrepareOptions) -> None:
-        for field in fields(options):
-            if (value := getattr(options, field.name)) not in (field.default, "error", None, []):
-                flag = as_flag(field.name)
-                refuse_on_sparse(f"{flag} {value}" if isinstance(value, str) else flag)
 
     def extent(self, for_sums: bool = True) -> Extent:
         """Every column's range takes in 0."""
@@ -169,9 +161,11 @@ def _usable(X: Sparse, preparation: Preparation) -> Flags:
     """The rows that can be measured. It refuses a preparation that would make them dense."""
     distance = preparation.distance
     if distance.name not in _DISTANCES:
-        refuse_on_sparse(f"{distance.name} distance", f"use {' or '.join(_DISTANCES)}")
+        places.refuse_as(
+            places.SPARSE, f"{distance.name} distance", f"use {' or '.join(_DISTANCES)}"
+        )
     if preparation.steps or preparation.scale.origin is not None:
-        refuse_on_sparse("this model's preparation", "fit one on sparse rows")
+        places.refuse_as(places.SPARSE, "this model's preparation", "fit one on sparse rows")
     is_usable = (np.diff(X.indptr) > 0) | (distance.geometry is not Geometry.SPHERICAL)
     is_usable[_rows_of(X, np.isnan(X.data))] = False
     return np.asarray(is_usable)

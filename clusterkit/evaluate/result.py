@@ -14,7 +14,7 @@ from clusterkit.data import statistics
 from clusterkit.data.dataset import Dataset, prepared
 from clusterkit.data.input import Input
 from clusterkit.data.random_stream import RandomStream
-from clusterkit.data.rows import LocalRows, Rows, local
+from clusterkit.data.rows import Rows, local
 from clusterkit.errors import DataError, warnings_kept
 from clusterkit.events import Event, HearsEveryRun, Iteration, RunChosen, RunStarted
 from clusterkit.method import METHODS, Method
@@ -55,7 +55,11 @@ class Result:
         self._model, self.origin, self.seed = model, origin, origin.seed
         self.left_out, self.reopen = source.left_out, source.reopen
         self.shape, self.is_weighted = (source.rows.n, source.rows.p), source.rows.weighted
-        self.columns, self.held, self.warnings = model.columns, source.held, origin.warnings
+        self.columns, self.placeholders, self.warnings = (
+            model.columns,
+            source.placeholders,
+            origin.warnings,
+        )
         self.extent, self.rows_with_gaps = data.raw_extent, data.raw_extent.incomplete
         self.cluster_figures: Columns = {}  # for a report, beside each cluster's size and centre
         self.findings: dict[str, Any] = {}  # what the layers above have worked out already
@@ -78,7 +82,7 @@ class Result:
 
     @property
     def place(self) -> places.Place:
-        return place_of(self._rows)
+        return self._rows.place
 
     @cached_property
     def model(self) -> Model:
@@ -145,12 +149,6 @@ class Result:
     def has_groups(self) -> bool | None:
         """Whether the data show groups at all; None if the test cannot tell."""
         return self.grouping.found
-
-
-def place_of(rows: Rows) -> places.Place:
-    if not isinstance(rows, LocalRows):
-        return places.DASK
-    return places.SPARSE if rows.is_sparse else places.HERE
 
 
 @dataclass

@@ -12,8 +12,8 @@ from clusterkit.errors import OptionError
 from clusterkit.evaluate.comparison import check_confusion_size
 from clusterkit.io.destination import Destination
 from clusterkit.io.formats.sheets import check_sheet_size
+from clusterkit.io.intake import parse_start
 from clusterkit.io.picture_signatures import is_picture
-from clusterkit.io.start_centres import parse_start
 from clusterkit.io.table import Table
 from clusterkit.io.writing import write_rows
 from clusterkit.jobs.job import Given, Job
@@ -154,7 +154,7 @@ def plot_job(job: Job) -> FitPlot | None:
 
 def _check_limits(job: Job, method: Method, source: Input, k: int) -> None:
     """Refuse a fit whose outputs are sure to be too large."""
-    flags, lines = job.flags, source.rows.n + len(source.held)
+    flags, lines = job.flags, source.rows.n + len(source.placeholders)
     check_confusion_size(k, len(source.truth_names))
     if job.emit == "json":
         check_json_size(lines, k)
@@ -168,7 +168,7 @@ def _sheet_shape(job: Job, method: Method, source: Input, k: int) -> tuple[int, 
     flags, rows = job.flags, job.header + source.rows.n
     labels = 1 + bool(flags["names"]) + bool(flags.get("silhouette"))
     if job.emit != "rows":
-        return rows + len(source.held), labels if job.emit == "idx" else k
+        return rows + len(source.placeholders), labels if job.emit == "idx" else k
     carried = 0 if source.rows.is_sparse else len(source.schema.columns) + len(source.left_out)
     return rows, max(
         carried + labels + k * (method.table == "U"), 4 + k

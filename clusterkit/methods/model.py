@@ -2,11 +2,10 @@
 rows of its fit. Each method has its own kind."""
 
 import math
-import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Self, Unpack, cast
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,8 +20,6 @@ from clusterkit.data.schema import Schema
 from clusterkit.data.statistics import Extent
 from clusterkit.errors import DataError, DataWarning, OptionError, warn
 from clusterkit.events import Listener, ignore
-from clusterkit.io.intake import as_input
-from clusterkit.options import ReadKeywords
 from clusterkit.support import limits
 from clusterkit.support.arrays import Columns, Floats, Ints, Sparse
 from clusterkit.support.saved import Saved
@@ -96,41 +93,6 @@ class Model(ABC):
             "cluster_name": np.array(["", *self.names], object)[labels],
         } | columns
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model as JSON, whole or not at all. `clusterkit.load_model` reads it."""
-        from clusterkit.saving.model_file import write_model
-
-        write_model(self, path)
-
-    def assign(
-        self, X: Any, *, threads: int | None = None, **reading: Unpack[ReadKeywords]
-    ) -> Ints:
-        """Each new row's cluster, from 1.
-
-        The columns of a DataFrame or a file are matched by name. A row with a missing value gets
-        0, unless the model fills gaps.
-        """
-        return cast(Ints, self.labels(*self.examined(X, threads, **reading)))
-
-    def predict(
-        self, X: Any, *, threads: int | None = None, **reading: Unpack[ReadKeywords]
-    ) -> NDArray[Any]:
-        """For k-means, IDX (n,) of new rows. For fcm, their memberships U (c, n)."""
-        return self.assign(X, threads=threads, **reading)
-
-    def examined(self, X: Any, threads: int | None, **reading: Any) -> tuple[Rows, Extent]:
-        """New rows, with a warning if they are unlike those of the fit."""
-        for name in reading.keys() - ReadKeywords.__annotations__.keys():
-            raise TypeError(f"got an unexpected keyword argument {name!r}")
-        exact, levels = tuple(self.columns), self.schema.levels
-        source = as_input(X, threads=threads, exact=exact, levels=levels, reading=reading)
-        self.check_width(source.rows)
-        self.refuse_empty_columns(source.rows)
-        with source.naming_lines():
-            drift = self.examine(source.rows)
-        self.warn_of(drift, *self.schema.differences(source.schema))
-        return source.rows, drift.extent
-
     def check_width(self, rows: Rows) -> None:
         if rows.p != len(self.columns):
             raise DataError(
@@ -192,10 +154,10 @@ class Model(ABC):
         """What `--emit` writes for a block of rows. Their `labels` are got only if needed."""
 
     @abstractmethod
-    def local_votes(self, rows: Rows, numbers: Ints, places: Ints) -> Iterator[NDArray[Any]]:
+    def local_votes(self, rows: Rows, numbers: Ints, pixels: Ints) -> Iterator[NDArray[Any]]:
         """For each cluster, its support around each pixel of a picture.
 
-        `places` gives each pixel's row, and `numbers` each row's cluster.
+        `pixels` gives each pixel's row, and `numbers` each row's cluster.
         """
 
     def require_membership(self, least: Any) -> None:

@@ -10,7 +10,6 @@ import numpy as np
 from clusterkit.data.dataset import rows_lost
 from clusterkit.data.input import Input
 from clusterkit.data.preparation import FillGaps, Standardize, StandardizeRows, has_long_tail
-from clusterkit.data.schema import place_of
 from clusterkit.evaluate.result import Result
 from clusterkit.io.guess.roles import is_answer_name, is_class_name
 from clusterkit.methods.model import fence
@@ -185,7 +184,7 @@ class _Hints:
                 return
         names = self._names(is_loud)
         # Degrees are in one unit already, and scaling them would bend the map.
-        if self.is_numeric[is_loud].all() and not all(map(place_of, names)):
+        if self.is_numeric[is_loud].all() and not all(map(names)):
             holds, it = ("holds", "it decides") if len(names) == 1 else ("hold", "they decide")
             yield (
                 f"{_quoted(names)} {holds} {shares[is_loud].sum():.0%} of the variance, so {it} "

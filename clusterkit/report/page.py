@@ -24,7 +24,7 @@ from clusterkit.evaluate.result import Result
 from clusterkit.evaluate.typical import typical_rows
 from clusterkit.io.destination import Destination
 from clusterkit.io.guard import refuse_overwrites
-from clusterkit.io.guess.personal import is_contact
+from clusterkit.io.guess.roles import is_contact
 from clusterkit.report import summary
 from clusterkit.report.clusters import cluster_words, numbers, percent, telling_lines
 from clusterkit.report.content import worded

@@ -14,8 +14,8 @@ from clusterkit.data.rows import Rows, local
 from clusterkit.errors import OptionError
 from clusterkit.evaluate.criteria import of_labels
 from clusterkit.evaluate.disclosure import Disclosure
-from clusterkit.evaluate.result import Result, place_of
-from clusterkit.io.naming import Finder
+from clusterkit.evaluate.result import Result
+from clusterkit.io.columns import Finder
 from clusterkit.options import Selection
 from clusterkit.report.figures import Panel, Plot, colour, marker, shaded
 from clusterkit.report.scatter import (
@@ -127,7 +127,7 @@ def plotted_columns(
 
 
 def check_rows(rows: Rows, kind: str) -> None:
-    places.refuse(place_of(rows), "--plot", f"--plot-kind {kind}")
+    places.refuse(rows.place, "--plot", f"--plot-kind {kind}")
 
 
 def _named(disclosure: Disclosure, columns: Selection | None, kind: str) -> list[int]:

@@ -67,7 +67,11 @@ def write_output(result: Result, what: str, sink: Sink, header: bool = True) -> 
         _write_json(result, sink)
     elif what in PER_ROW:
         write_columns(
-            result.rows.n, results_of(result, what), sink, header=header, held=result.held
+            result.rows.n,
+            results_of(result, what),
+            sink,
+            header=header,
+            placeholders=result.placeholders,
         )
     elif what == "profile":
         from clusterkit.evaluate.disclosure import Disclosure
@@ -90,7 +94,9 @@ def _output_fields(result: Result) -> dict[str, Any]:
     fields["silhouette"], fields["stability"] = result.silhouettes, result.known_stability
     fields["names"] = result.model.names
     return {
-        name: with_blanks(value, result.held, _ROW_AXES[name]) if name in _ROW_AXES else value
+        name: with_blanks(value, result.placeholders, _ROW_AXES[name])
+        if name in _ROW_AXES
+        else value
         for name, value in fields.items()
         if value is not None
     }
@@ -182,7 +188,7 @@ class Archive:
     def write(self, result: Result) -> None:
         places.refuse(result.place, "--save")
         rows = result.rows
-        self.check_size(rows.n + len(result.held), rows.p, result.model.k)
+        self.check_size(rows.n + len(result.placeholders), rows.p, result.model.k)
         if self.suffix == ".json":
             with Destination(self.path).open() as sink:
                 _write_json(result, sink)

@@ -82,7 +82,7 @@ STARTS = {"kmeans": "kmeans a.png -k 3", "fcm": "fcm a.png -c 3", "predict": "pr
 
 
 def flags_of(command):
-    return {flag.name for flag in commands.commands[command].params} - {"source", "model"}
+    return {flag.name for flag in commands.get_command(None, command).params} - {"source", "model"}
 
 
 def cases(table):

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, Self, Unpack
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from clusterkit import options
+from clusterkit import options, places
 from clusterkit.data.distances import SQEUCLIDEAN
 from clusterkit.data.rows import Rows
 from clusterkit.data.schema import Schema
@@ -15,7 +15,7 @@ from clusterkit.data.statistics import Extent
 from clusterkit.events import Listener, ignore
 from clusterkit.methods.fcm.updates import Prototypes
 from clusterkit.methods.model import Drift, Model, numbered_columns
-from clusterkit.options import FcmOptions, ReadKeywords, refuse_on_sparse
+from clusterkit.options import FcmOptions
 from clusterkit.support.arrays import Columns, Floats, Ints, chunks
 from clusterkit.support.saved import Saved
 
@@ -58,14 +58,8 @@ class FcmModel(Model):
         shapes = self.transforms, self.log_offsets
         return Prototypes(self.working_centres, None, *shapes, self.preparation.distance)
 
-    def predict(
-        self, X: Any, *, threads: int | None = None, **reading: Unpack[ReadKeywords]
-    ) -> Floats:
-        """The memberships U (c, n) of new rows; NaN for a row that cannot be assigned."""
-        return self.table(self.examined(X, threads, **reading)[0]).T
-
     def examine(self, rows: Rows) -> Drift:
-        refuse_on_sparse(self.method if rows.is_sparse else None, "use a model from kmeans")
+        places.refuse_as(rows.place & places.SPARSE, self.method, "use a model from kmeans")
         return super().examine(rows)
 
     def measure(self, X: Floats) -> Floats:
@@ -90,11 +84,11 @@ class FcmModel(Model):
         is_firm = memberships.max(axis=1) >= self.min_membership
         return np.where(is_firm, memberships.argmax(axis=1) + 1, 0)
 
-    def local_votes(self, rows: Rows, numbers: Ints, places: Ints) -> Iterator[NDArray[Any]]:
+    def local_votes(self, rows: Rows, numbers: Ints, pixels: Ints) -> Iterator[NDArray[Any]]:
         from scipy.ndimage import median_filter
 
         for memberships in self.table(rows).T.astype(np.float32):
-            yield median_filter(memberships[places], self.smooth, axes=(0, 1))
+            yield median_filter(memberships[pixels], self.smooth, axes=(0, 1))
 
     def row_columns(self, emit: str, X: Floats, labels: Callable[[], Ints]) -> Columns:
         if emit == "idx":

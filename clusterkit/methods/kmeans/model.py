@@ -45,10 +45,10 @@ class KMeansModel(Model):
         with one_blas_thread():
             return data.rows.gather(partition_kind(data).numbers(data, self._anchors, listen))
 
-    def local_votes(self, rows: Rows, numbers: Ints, places: Ints) -> Iterator[NDArray[Any]]:
+    def local_votes(self, rows: Rows, numbers: Ints, pixels: Ints) -> Iterator[NDArray[Any]]:
         from scipy.ndimage import correlate1d
 
-        labels, ones = numbers.astype(np.int32)[places], np.ones(self.smooth)
+        labels, ones = numbers.astype(np.int32)[pixels], np.ones(self.smooth)
         for cluster in range(1, self.k + 1):
             yield correlate1d(correlate1d((labels == cluster).astype(np.int16), ones, 0), ones, 1)
 

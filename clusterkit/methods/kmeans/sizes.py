@@ -30,7 +30,7 @@ _THINNING, _LEAST_THINNED_SIZE = 16, 40
 
 class SizedPartition(Partition):
     def __init__(self, data: Dataset, k: int, sizes: Sizes, runs: int, listen: Listener) -> None:
-        rows, (least, self.most) = local(data.rows, "--sizes"), _size_limits(sizes, data.rows.n, k)
+        rows, (least, self.most) = local(data.rows), _size_limits(sizes, data.rows.n, k)
         if rows.weights is not None and not rows.weights.all():
             raise OptionError("--sizes counts rows, so remove those of weight 0")
         super().__init__(data, k, runs, 1, listen)
