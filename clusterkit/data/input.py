@@ -106,7 +106,7 @@ def local_rows(X: Floats, weights: Any, threads: int | None, workspace: Workspac
     (n, p), kind = X.shape, SparseRows if is_sparse(X) else LocalRows
     if not n * p:
         raise DataError(f"there is no data to cluster: {n} rows of {p} columns")
-    limits.enforce(p, limits.SPARSE_COLUMNS if kind.is_sparse else limits.COLUMNS, "columns")
+    limits.enforce(p, limits.SPARSE_COLUMNS if is_sparse(X) else limits.COLUMNS, "columns")
     if weights is not None:
         weights = as_matrix(weights, workspace, "weights")
         if weights.size != n or 1 not in weights.shape:

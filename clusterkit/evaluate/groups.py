@@ -15,7 +15,7 @@ from clusterkit.data.dataset import Dataset
 from clusterkit.data.distances import Geometry
 from clusterkit.data.preparation import Preparation, Standardize, StandardizeRows
 from clusterkit.data.rows import Span
-from clusterkit.data.schema import Schema
+from clusterkit.data.schema import Schema, place_of
 from clusterkit.evaluate import side_by_side
 from clusterkit.support.arrays import Floats, Ints
 from clusterkit.support.threads import one_blas_thread
@@ -56,7 +56,7 @@ class Grouping:
     @property
     def needs_scaling(self) -> bool:
         """Whether the groups show only once every column has the same spread."""
-        is_map = self._schema and all(map(self._schema.names))
+        is_map = self._schema and all(map(place_of, self._schema.names))
         return self._verdict.is_hidden and not (is_map or self._preparation.step(Standardize))
 
     @cached_property

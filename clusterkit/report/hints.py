@@ -7,6 +7,7 @@ from itertools import chain, islice
 
 import numpy as np
 
+from clusterkit.data.schema import place_of
 from clusterkit.data.dataset import rows_lost
 from clusterkit.data.input import Input
 from clusterkit.data.preparation import FillGaps, Standardize, StandardizeRows, has_long_tail
@@ -184,7 +185,7 @@ class _Hints:
                 return
         names = self._names(is_loud)
         # Degrees are in one unit already, and scaling them would bend the map.
-        if self.is_numeric[is_loud].all() and not all(map(names)):
+        if self.is_numeric[is_loud].all() and not all(map(place_of, names)):
             holds, it = ("holds", "it decides") if len(names) == 1 else ("hold", "they decide")
             yield (
                 f"{_quoted(names)} {holds} {shares[is_loud].sum():.0%} of the variance, so {it} "

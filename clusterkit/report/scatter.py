@@ -10,7 +10,7 @@ import numpy as np
 
 from clusterkit.data.preparation import Log
 from clusterkit.data.rows import Rows, local, with_gaps
-from clusterkit.data.schema import in_embedding, list_of
+from clusterkit.data.schema import in_embedding, list_of, place_of
 from clusterkit.evaluate.result import Result
 from clusterkit.report.figures import PALEST, colour, marker, shaded
 from clusterkit.support.arrays import Floats, Ints, cuts
