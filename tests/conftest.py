@@ -48,8 +48,8 @@ def path(request, monkeypatch):
     """Sends even tiny data down one of the three paths, the tuned ones in many blocks."""
     screen = {
         "exact": assignment.Assignment,
-        "array": screens.ArrayScreen,
-        "compiled": partial(screens.compiled, screens.TileScreen),
+        "array": screens.NumpyHamerlyScreen,
+        "compiled": partial(screens.compiled, screens.HamerlyScreen),
     }
     is_compiled = request.param == "compiled"
     monkeypatch.setattr(screens, "choose_screen", lambda *_: screen[request.param])

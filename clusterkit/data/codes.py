@@ -1,4 +1,4 @@
-"""Points rounded to a byte a column. `kernels/coding.py` makes and multiplies these codes."""
+"""Points rounded to a byte a column. `code_kernels.py` makes and multiplies these codes."""
 
 import math
 from typing import NamedTuple
@@ -32,8 +32,9 @@ class Coded(NamedTuple):
 
 def screen_scale(largest: float) -> float:
     """The power of two that brings differences of such values to about 2^50, so that they square
-    and add up within float32's range."""
-    return math.ldexp(1.0, min(50 - math.frexp(2 * largest)[1], 500))
+    and add up within float32's range. The cap keeps whatever underflows in float64 well inside
+    the screens' margins for underflow in float32."""
+    return math.ldexp(1.0, min(50 - math.frexp(2 * largest)[1], 400))
 
 
 def frame_about(origin: Floats, largest: float, singles: int) -> Frame:

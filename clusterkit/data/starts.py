@@ -11,23 +11,23 @@ from clusterkit.data import codes, products
 from clusterkit.data.dataset import Dataset
 from clusterkit.data.distances import Distance, Geometry
 from clusterkit.data.random_stream import RandomStream
-from clusterkit.data.repeats import holder_among
 from clusterkit.data.rows.spans import PerSpan, Span
 from clusterkit.errors import DataError, OptionError, RowError
 from clusterkit.events import Listener, Progress
 from clusterkit.native.signatures import BATCH
-from clusterkit.support.arrays import Floats, Ints, aligned_zeros
+from clusterkit.support.arrays import Floats, Ints, aligned_zeros, cuts
 
-# Tickets are counted in bundles of this many rows, so that a draw need not add up them all.
+# Chances are counted in bundles of this many rows, so that a draw need not add up them all.
 _BUNDLE = 4096
+_REPEATS_AT_A_TIME = 1 << 15
 _CELLS_A_REPORT = 1 << 22
-_IN_TILES, _IN_BYTES = "clusterkit.data.kernels.plus_pass", "clusterkit.data.kernels.plus_bytes"
+_IN_TILES, _IN_BYTES = "clusterkit.data.plus_kernel", "clusterkit.data.code_kernels"
 # Codes take as long to make as a few passes over the rows themselves.
 _WORTH_CODING = 8
 
 
-class Roulette:
-    """One span's tickets for a draw of rows: each row's weight times `nearest`, at first 1.
+class Sampler:
+    """One span's part in a draw. A row's chance is its weight times `nearest`, at first 1.
 
     Every change returns the new total of each block.
     """
@@ -45,13 +45,13 @@ class Roulette:
             self._bundles = np.add.reduceat(self.nearest, self._edges[:-1])
         else:
             bundles = starmap(slice, pairwise(self._edges.tolist()))
-            self._bundles = np.array([self._tickets(bundle).sum() for bundle in bundles])
+            self._bundles = np.array([self._chances(bundle).sum() for bundle in bundles])
         return list(np.add.reduceat(self._bundles, self._firsts[:-1]).tolist())
 
     def distances(self) -> Floats:
         return self.nearest
 
-    def _tickets(self, part: slice) -> Floats:
+    def _chances(self, part: slice) -> Floats:
         return self.span.weighted(self.nearest[part], part)
 
     def withdraw(self, position: int) -> list[float]:
@@ -59,17 +59,17 @@ class Roulette:
             self.nearest[position - self.span.first] = 0
         return self.totals()
 
-    def holder(self, block: int, ticket: float) -> tuple[int, Floats]:
-        """The position and values of the row that holds a ticket of one block."""
+    def row_at(self, block: int, target: float) -> tuple[int, Floats]:
+        """The position and values of the row at which one block's running total passes `target`."""
         first, last = self._firsts[block : block + 2].tolist()
-        bundle, ticket = _first_past(self._bundles[first:last], ticket)
+        bundle, target = _first_past(self._bundles[first:last], target)
         start, stop = self._edges[first + bundle :][:2].tolist()
-        row = start + _first_past(self._tickets(slice(start, stop)), ticket)[0]
+        row = start + _first_past(self._chances(slice(start, stop)), target)[0]
         return self.span.first + row, self.span.read(slice(row, row + 1))[0]
 
 
-class PlusRoulette(Roulette):
-    """A row's tickets are its distance to the nearest centre so far."""
+class PlusSampler(Sampler):
+    """D-squared sampling: `nearest` is each row's distance to the nearest centre so far."""
 
     def __init__(self, span: Span, distance: Distance, largest: float, module: str | None) -> None:
         super().__init__(span)
@@ -116,37 +116,37 @@ class PlusRoulette(Roulette):
         kernels.draw_nearer(span.stored(), centre, *state, *formula, *scratch)
 
 
-def _first_past(amounts: Floats, ticket: float) -> tuple[int, float]:
-    """The first place whose running total exceeds `ticket`, and the ticket counted from there."""
+def _first_past(amounts: Floats, target: float) -> tuple[int, float]:
+    """The first place whose running total exceeds `target`, and the target counted from there."""
     if len(amounts) == 1:
-        return 0, ticket
+        return 0, target
     running = amounts.cumsum()
-    place = int(running.searchsorted(ticket, "right"))
-    if place == len(amounts):  # rounding put the ticket just past the end
+    place = int(running.searchsorted(target, "right"))
+    if place == len(amounts):  # rounding put the target just past the end
         place = int(amounts.nonzero()[0][-1])
-    return place, ticket - (float(running[place - 1]) if place else 0.0)
+    return place, target - (float(running[place - 1]) if place else 0.0)
 
 
 def draw(
-    roulette: PerSpan[Any], totals: list[list[float]], share: float, *which: int
+    sampler: PerSpan[Any], totals: list[list[float]], share: float, *which: int
 ) -> tuple[int, Floats]:
-    """The first row whose running share of the tickets exceeds `share`."""
+    """The first row whose running share of the chances exceeds `share`."""
     amounts = [total for blocks in totals for total in blocks]
     if not any(amounts):
         raise DataError(
             "some rows differ by too little, beside the largest values, to be told apart; "
             "look for a huge stand-in for missing values"
         )
-    block, ticket = _first_past(np.array(amounts), share * sum(amounts))
+    block, target = _first_past(np.array(amounts), share * sum(amounts))
     span = 0
     while block >= len(totals[span]):
         block, span = block - len(totals[span]), span + 1
-    drawn: tuple[int, Floats] = roulette.one(span, methodcaller("holder", *which, block, ticket))
+    drawn: tuple[int, Floats] = sampler.one(span, methodcaller("row_at", *which, block, target))
     return drawn
 
 
 def drawn_row(
-    data: Dataset, roulette: PerSpan[Any], totals: list[list[float]], share: float, *which: int
+    data: Dataset, sampler: PerSpan[Any], totals: list[list[float]], share: float, *which: int
 ) -> Floats:
     """Where rows stand for their repeats, the draw is among those."""
     if data.distance.takes_gaps and not any(map(any, totals)):
@@ -155,10 +155,25 @@ def drawn_row(
             "ask for fewer, or fill the gaps with --missing mean"
         )
     if data.repeats is None:
-        return draw(roulette, totals, share, *which)[1]
-    tickets = np.concatenate(roulette.map(methodcaller("distances", *which)))
-    row = holder_among(tickets, sum(map(sum, totals)), data.repeats, share)
+        return draw(sampler, totals, share, *which)[1]
+    chances = np.concatenate(sampler.map(methodcaller("distances", *which)))
+    row = _drawn_among_repeats(chances, sum(map(sum, totals)), data.repeats, share)
     return np.asarray(data.rows.take(np.array([row]))[0])
+
+
+def _drawn_among_repeats(chances: Floats, total: float, repeats: Ints, share: float) -> int:
+    """The row of the first repeat whose running share of the chances exceeds `share`."""
+    # From the nearer end, which halves the search.
+    order, target = (
+        (repeats, share * total) if share < 0.5 else (repeats[::-1], (1 - share) * total)
+    )
+    for part in cuts(len(order), _REPEATS_AT_A_TIME):
+        amounts = chances.take(order[part])
+        if (amount := float(amounts.sum())) > target:
+            place = int(amounts.cumsum().searchsorted(target, "right" if share < 0.5 else "left"))
+            return int(order[part][min(place, len(amounts) - 1)])
+        target -= amount
+    return int(chances.argmax())  # rounding put the target just past the end
 
 
 def plus_module(data: Dataset, k: int) -> str:
@@ -174,8 +189,8 @@ def plus(data: Dataset, k: int, stream: RandomStream, listen: Listener) -> Float
     is_fit = max(rows.n, rows.n * rows.p // 32) > _BUNDLE and distance.geometry is not None
     wanted = plus_module(data, k)
     module = wanted if is_fit and native.load(wanted, saving, listen) else None
-    roulette = rows.spans.spawn(PlusRoulette, distance, data.extent.largest, module)
-    totals = roulette.map(Roulette.totals)
+    sampler = rows.spans.spawn(PlusSampler, distance, data.extent.largest, module)
+    totals = sampler.map(Sampler.totals)
     centres = np.empty((k, rows.p))
     # Half the way to the new centre, which is a quarter once squared, less a margin for rounding.
     half_way = (0.5 if distance.geometry is Geometry.ABSOLUTE else 0.25) * (1 - 1e-9)
@@ -183,14 +198,14 @@ def plus(data: Dataset, k: int, stream: RandomStream, listen: Listener) -> Float
     for number, share in enumerate(stream.rand(k).tolist()):
         if number and not number % draws_a_report:
             listen(Progress("Choosing the start", number, k))
-        centres[number] = data.completed(drawn_row(data, roulette, totals, share))
+        centres[number] = data.completed(drawn_row(data, sampler, totals, share))
         if number + 1 < k:
             earlier, latest = (
                 centres[: number * (module == _IN_TILES)],
                 centres[number : number + 1],
             )
             reach = half_way * distance.paired(earlier, latest)
-            totals = roulette.map(PlusRoulette.add_centre, latest, reach)
+            totals = sampler.map(PlusSampler.add_centre, latest, reach)
     return centres
 
 
@@ -206,11 +221,11 @@ def sample(data: Dataset, k: int, stream: RandomStream, listen: Listener) -> Flo
     if data.repeats is not None:
         positions = data.repeats[distinct_positions(len(data.repeats), k, stream)]
     elif data.rows.weighted:
-        roulette = data.rows.spans.spawn(Roulette)
-        totals, drawn = roulette.map(Roulette.totals), []
+        sampler = data.rows.spans.spawn(Sampler)
+        totals, drawn = sampler.map(Sampler.totals), []
         for share in stream.rand(k).tolist():
-            drawn.append(draw(roulette, totals, share)[0])
-            totals = roulette.map(Roulette.withdraw, drawn[-1])
+            drawn.append(draw(sampler, totals, share)[0])
+            totals = sampler.map(Sampler.withdraw, drawn[-1])
         positions = np.sort(drawn)
     else:
         positions = distinct_positions(data.rows.n, k, stream)

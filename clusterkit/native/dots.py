@@ -271,8 +271,8 @@ def _store_codes(context: Any, values: Any, index: Any, lanes: Any, offset: Any)
 _SHORTS = ir.VectorType(_SHORT, SINGLES)
 
 
-def _wear_down(context: Any, values: Any, wear: Any, first: Any) -> Any:
-    """Take a vector of `wear` off one of 16-bit `values`, but not below 0."""
+def _subtract_saturating(context: Any, values: Any, amounts: Any, first: Any) -> Any:
+    """Take a vector of `amounts` off one of 16-bit `values`, but not below 0."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         arrays = _Arrays(context, builder, signature, args)
@@ -282,7 +282,7 @@ def _wear_down(context: Any, values: Any, wear: Any, first: Any) -> Any:
             call_llvm(builder, f"usub.sat.v{SINGLES}i16", _SHORTS, *sides), cells[0], align=2
         )
 
-    return types.void(written(values), wear, types.intp), generate
+    return types.void(written(values), amounts, types.intp), generate
 
 
 def _at_most(context: Any, values: Any, index: Any, limit: Any) -> Any:
@@ -299,5 +299,7 @@ def _at_most(context: Any, values: Any, index: Any, limit: Any) -> Any:
 
 
 with_panel, with_one, with_listed = map(intrinsic, (_with_panel, _with_one, _with_listed))
-store_codes, wear_down, at_most = map(intrinsic, (_store_codes, _wear_down, _at_most))
+store_codes, subtract_saturating, at_most = map(
+    intrinsic, (_store_codes, _subtract_saturating, _at_most)
+)
 note_offsets, shelve = map(intrinsic, (_note_offsets, _shelve))

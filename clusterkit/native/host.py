@@ -4,28 +4,39 @@ Only llvmlite is needed for that, which loads in a fifth of the time that Numba 
 """
 
 import ctypes
+import os
 from collections.abc import Callable
 from functools import cache
 from typing import Any
 
 from llvmlite import binding as llvm
+from numpy._core._multiarray_umath import __cpu_features__
 
 from clusterkit.native.store import Code, Kernels
 
 llvm.initialize_native_target()
 llvm.initialize_native_asmprinter()
-_CPU, _FEATURES = llvm.get_host_cpu_name(), llvm.get_host_cpu_features()
-NAME = f"{llvm.get_process_triple()} {_CPU} {_FEATURES.flatten()}"
-SINGLES = 32 if _FEATURES.get("avx512bw") else 16
+# LLVM leaves Arm's dot product out of its list on Linux, and lists nothing at all on macOS.
+_FOUND = llvm.get_host_cpu_features()
+if __cpu_features__.get("ASIMDDP"):
+    _FOUND["dotprod"] = True
+# Numba's own settings can ask for a lesser processor.
+CPU = os.environ.get("NUMBA_CPU_NAME") or llvm.get_host_cpu_name()
+FEATURES = os.environ.get("NUMBA_CPU_FEATURES") or _FOUND.flatten()
+NAME = f"{llvm.get_process_triple()} {CPU} {FEATURES}"
+_ENABLED = {feature[1:] for feature in FEATURES.split(",") if feature.startswith("+")}
+SINGLES = 32 if "avx512bw" in _ENABLED else 16
 # The feature that brings the best instruction for products of bytes, if there is one.
-BYTE_PRODUCTS = next(filter(_FEATURES.get, ("avx512vnni", "avxvnni", "dotprod", "avx2")), None)
+BYTE_PRODUCTS = next(
+    (name for name in ("avx512vnni", "avxvnni", "dotprod", "avx2") if name in _ENABLED), None
+)
 _ENTRY = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object)
 
 
 def target_machine() -> Any:
     target = llvm.Target.from_triple(llvm.get_process_triple())
     relocation = "static" if target.name.startswith("x86") else "default"  # as Numba has it
-    return target.create_target_machine(_CPU, _FEATURES.flatten(), 3, relocation, jit=True)
+    return target.create_target_machine(CPU, FEATURES, 3, relocation, jit=True)
 
 
 def entry_name(module: str, kernel: str) -> str:

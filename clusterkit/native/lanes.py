@@ -5,6 +5,7 @@ loop keeps them in registers, and LLVM maps them to AVX-512, AVX2 or NEON. Indic
 into C-ordered arrays.
 """
 
+import math
 from collections.abc import Callable
 from itertools import chain
 from typing import Any
@@ -13,8 +14,11 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
+from numpy.polynomial import Chebyshev, Polynomial
 
 from clusterkit.native.host import SINGLES
+from clusterkit.native.jit import callee, helper
+from clusterkit.support.arrays import Floats
 
 DOUBLES = SINGLES // 2
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
@@ -251,3 +255,59 @@ singles, doubles = _filled(types.float32), _filled(types.float64)
 load, store, prefetch = intrinsic(_load), intrinsic(_store), intrinsic(_prefetch)
 like, fused, lowest_bit = map(intrinsic, (_like, _fused, _lowest_bit))
 look_up, not_positive, list_bits = map(intrinsic, (_look_up, _not_positive, _list_bits))
+
+
+# Powers of whole vectors, which no library offers to a Numba loop.
+
+
+def _economised(series: list[float], low: float, high: float, terms: int) -> tuple[float, ...]:
+    """The few terms, highest power first, that best stand for a series from `low` to `high`."""
+    short = Polynomial(series).convert([low, high], Chebyshev).truncate(terms)
+    return tuple(short.convert(kind=Polynomial).coef[::-1].tolist())
+
+
+# ln(m) = 2s(1 + s^2/3 + s^4/5...) for s = (m - 1)/(m + 1), and 2^f by Taylor's series.
+_LOG_TERMS = _economised([2 / math.log(2) / (2 * n + 1) for n in range(16)], 0, 0.0295, 7)
+_EXP_TERMS = _economised([math.log(2) ** n / math.factorial(n) for n in range(20)], -0.5, 0.5, 11)
+
+
+@helper
+def _polynomial(terms: Any, x: Any) -> Any:
+    value = doubles(terms[0])
+    for place in range(1, len(terms)):
+        value = multiply_add(value, x, doubles(terms[place]))
+    return value
+
+
+@helper
+def _log2(x: Any) -> Any:
+    """To about 15 digits, and -inf for anything below 2^-1000."""
+    one = doubles(1)
+    whole = binary_exponent(multiply(x, doubles(math.sqrt(2))))
+    mantissa = times_two_to(x, subtract(doubles(0), whole))
+    s = divide(subtract(mantissa, one), add(mantissa, one))
+    log = multiply_add(s, _polynomial(_LOG_TERMS, multiply(s, s)), whole)
+    return if_less(whole, doubles(-1000), doubles(-math.inf), log)
+
+
+@helper
+def _exp2(x: Any) -> Any:
+    """For x <= 0: to about 15 digits, and 0 for anything below 2^-1000."""
+    whole = rounded(x)
+    result = times_two_to(_polynomial(_EXP_TERMS, subtract(x, whole)), whole)
+    return if_less(x, doubles(-1000), doubles(0), result)
+
+
+@callee
+def raise_to(power: float, values: Floats, results: Floats, count: int) -> None:
+    """The first `count` of `values`, which lie from 0 to 1, to a power above 0."""
+    if power == 2 or power == 0.5:
+        for at in range(0, count, DOUBLES):
+            x = load(values, at)
+            store(results, at, multiply(x, x) if power == 2 else root(x))
+        return
+    # Short loops let the processor overlap the slow steps of neighbouring vectors.
+    for at in range(0, count, DOUBLES):
+        store(results, at, multiply(_log2(load(values, at)), doubles(power)))
+    for at in range(0, count, DOUBLES):
+        store(results, at, _exp2(load(results, at)))

@@ -27,12 +27,12 @@ ShortMatrix = Annotated[Ints, "uint16", 2]
 type Out[Array] = Array
 
 ABREAST = 4  # centres measured at once
-BATCH = 8192  # rows whose leads are checked at once
+BATCH = 8192  # rows whose bounds are checked at once
 _CELLS_A_CALL = 1 << 30
 
 
 class Stored(NamedTuple):
-    """Rows as they are held, for `stored.py` to read. One of the two matrices has no rows."""
+    """Rows as they are held, for `tiles.py` to read. One of the two matrices has no rows."""
 
     doubles: Matrix
     singles: Matrix32

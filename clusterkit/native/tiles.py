@@ -1,5 +1,6 @@
-"""A tile is a few rows turned on their side, one row to a lane, so that a vector holds one column.
+"""Reading rows in a kernel, whichever way they are held: one at a time, or a tile.
 
+A tile is a few rows turned on their side, one row to a lane, so that a vector holds one column.
 Indices are made unsigned in inner loops, which spares Numba's check for negative ones.
 """
 
@@ -12,7 +13,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from clusterkit.native import lanes as v
-from clusterkit.native.jit import helper
+from clusterkit.native.jit import helper, loose_helper
 from clusterkit.native.lanes import address_of, call_llvm, spread, vector_of, written
 from clusterkit.native.signatures import Stored
 from clusterkit.support.arrays import Floats, Ints
@@ -21,6 +22,54 @@ index: Any = np.uint64
 # A helper is compiled again for each type of argument, and each constant is a type of its own.
 whole: Any = np.int64
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
+# Multiplying by the inverse of its length, which is quicker than dividing, moves a row less far.
+UNIT_MARGIN = 1e-15
+
+
+@helper
+def cell(X: Stored, i: int, j: int) -> Any:
+    """As `Span.read` gives it, digit for digit."""
+    value = X.singles[index(i), index(j)] if len(X.singles) else X.doubles[index(i), index(j)]
+    return value / X.lengths[index(i)] if len(X.lengths) else value
+
+
+@helper
+def read_row(X: Stored, i: int, row: Floats) -> None:
+    """The same for a whole row."""
+    p = index(X.doubles.shape[1])
+    if len(X.singles):
+        for j in range(p):
+            row[j] = X.singles[index(i), j]
+    else:
+        for j in range(p):
+            row[j] = X.doubles[index(i), j]
+    if len(X.lengths):
+        length = X.lengths[index(i)]
+        for j in range(p):
+            row[j] /= length
+
+
+@helper
+def inverse_length(X: Stored, i: int) -> Any:
+    return 1 / X.lengths[index(i)] if len(X.lengths) else 1.0
+
+
+@loose_helper
+def squared_gap(X: Any, i: int, factor: Any, Y: Any, c: int) -> Any:
+    """From X[i] * factor to Y[c], added up in any order, in the precision of `factor`."""
+    total = factor - factor
+    for j in range(index(Y.shape[1])):
+        gap = X[index(i), j] * factor - Y[index(c), j]
+        total += gap * gap
+    return total
+
+
+@helper
+def squared_distance(X: Stored, i: int, Y: Floats, c: int) -> Any:
+    """To rounding, and to within `UNIT_MARGIN` if the rows have lengths."""
+    if len(X.singles):
+        return squared_gap(X.singles, i, inverse_length(X, i), Y, c)
+    return squared_gap(X.doubles, i, inverse_length(X, i), Y, c)
 
 
 @helper

@@ -10,7 +10,7 @@ import clusterkit as ck
 from clusterkit import native
 from clusterkit.events import Iteration
 from clusterkit.methods.kmeans import assignment
-from clusterkit.methods.kmeans.fast import screens, sketch
+from clusterkit.methods.kmeans.fast import screens
 
 pytestmark = pytest.mark.filterwarnings("ignore::clusterkit.RemedyWarning")
 each_distance = pytest.mark.parametrize("distance", oracle.DISTANCES)
@@ -52,7 +52,7 @@ AWKWARD = {
 @pytest.mark.parametrize("kind", AWKWARD)
 def test_screens_change_no_byte_on_larger_awkward_data(kind, distance, monkeypatch):
     X = AWKWARD[kind]()
-    X, tiles = X[X.any(axis=1)], partial(screens.compiled, screens.TileScreen)
+    X, tiles = X[X.any(axis=1)], partial(screens.compiled, screens.HamerlyScreen)
 
     def outputs(screen, threads):
         monkeypatch.setattr(screens, "choose_screen", lambda *_: screen)
@@ -61,7 +61,7 @@ def test_screens_change_no_byte_on_larger_awkward_data(kind, distance, monkeypat
         return result.iterations, [output.tobytes() for output in result]
 
     exact = outputs(assignment.Assignment, 1)
-    assert outputs(screens.ArrayScreen, 2) == exact
+    assert outputs(screens.NumpyHamerlyScreen, 2) == exact
     assert outputs(tiles, 3) == exact
 
 
@@ -69,12 +69,12 @@ def test_wide_rows_in_few_directions_are_sketched():
     X = AWKWARD["few directions"]()
     span = ck.kmeans(X, 1).rows.whole()
     anchors = ck.kmeans(X, 21).C
-    made = sketch.sketch_for(span, X[0], anchors)
+    made = screens.sketch_for(span, X[0], anchors)
     lower = oracle.distances(made.rows, made.of(anchors), "sqeuclidean")
     assert made.rows.shape == (3000, 8)
     assert (lower <= oracle.distances(X, anchors, "sqeuclidean") + 1e-6).all()
     noise = np.random.default_rng(0).normal(size=(21, 60))
-    assert sketch.sketch_for(span, X[0], noise) is None
+    assert screens.sketch_for(span, X[0], noise) is None
 
 
 @each_distance

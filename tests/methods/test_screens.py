@@ -17,8 +17,8 @@ from clusterkit.data.rows import local
 from clusterkit.events import ignore
 from clusterkit.io.intake import as_input
 from clusterkit.methods.kmeans.assignment import Assignment
-from clusterkit.methods.kmeans.fast import byte_screen, screens, tree_screen
-from clusterkit.methods.kmeans.fast.screens import ByteScreen, TileScreen, TreeScreen
+from clusterkit.methods.kmeans.fast import screens
+from clusterkit.methods.kmeans.fast.screens import ElkanScreen, HamerlyScreen, KanungoScreen
 from clusterkit.methods.kmeans.partition import Partition
 from clusterkit.native import signatures
 from clusterkit.option_sets import PrepareOptions
@@ -44,7 +44,7 @@ def outputs(X, k=None, **options):
     return result.iterations, [output.tobytes() for output in found]
 
 
-@pytest.mark.parametrize("kind", [ByteScreen, TreeScreen])
+@pytest.mark.parametrize("kind", [ElkanScreen, KanungoScreen])
 @pytest.mark.parametrize("distance", ["sqeuclidean", "cosine", "correlation"])
 @given(data=st.data())
 def test_small_problems_match_the_oracle(use, kind, distance, data):
@@ -59,7 +59,11 @@ def test_small_problems_match_the_oracle(use, kind, distance, data):
 @pytest.mark.parametrize("distance", ["sqeuclidean", "cosine"])
 @pytest.mark.parametrize(
     ("shape", "k", "kind"),
-    [((2500, 130), 150, ByteScreen), ((2000, 400), 30, ByteScreen), ((5000, 3), 260, TreeScreen)],
+    [
+        ((2500, 130), 150, ElkanScreen),
+        ((2000, 400), 30, ElkanScreen),
+        ((5000, 3), 260, KanungoScreen),
+    ],
 )
 def test_float32_rows_get_their_screen_and_the_oracles_labels(
     shape, k, kind, distance, monkeypatch
@@ -109,7 +113,7 @@ NARROW = {
     ("kind", "make"),
     [
         pytest.param(kind, make, id=f"{kind.__name__}-{name}")
-        for kind, cases in ((ByteScreen, WIDE), (TreeScreen, NARROW))
+        for kind, cases in ((ElkanScreen, WIDE), (KanungoScreen, NARROW))
         for name, make in cases.items()
     ],
 )
@@ -121,10 +125,10 @@ def test_awkward_data_changes_no_byte(use, kind, make, distance, dtype):
     assert outputs(X, 45, distance=distance, threads=3) == expected
 
 
-@pytest.mark.parametrize("kind", [ByteScreen, TreeScreen, TileScreen])
+@pytest.mark.parametrize("kind", [ElkanScreen, KanungoScreen, HamerlyScreen])
 @pytest.mark.parametrize("action", ["drop", "singleton"])
 def test_weights_lost_clusters_and_short_calls_change_no_byte(use, kind, action, monkeypatch):
-    X = oracle.blobs(1, 1500, 3 if kind is TreeScreen else 40, 30, 0.7).astype(np.float32)
+    X = oracle.blobs(1, 1500, 3 if kind is KanungoScreen else 40, 30, 0.7).astype(np.float32)
     start = np.stack([X[:100], X[100:200]]).astype(float)
     start[0, 7], start[0, 9], start[1, 3] = 1e30, start[0, 8], 50
     options = {"start": start, "weights": np.arange(1500) % 4 / 3, "empty_action": action}
@@ -132,8 +136,8 @@ def test_weights_lost_clusters_and_short_calls_change_no_byte(use, kind, action,
     expected = outputs(X.astype(float), **options)
     use(kind)
     monkeypatch.setattr(signatures, "_CELLS_A_CALL", 100_000)
-    monkeypatch.setattr(byte_screen, "_ROWS_AT_A_TIME", 70)
-    monkeypatch.setattr(tree_screen, "_BOXES_A_CALL", 3)
+    monkeypatch.setattr(screens, "_ROWS_AT_A_TIME", 70)
+    monkeypatch.setattr(screens, "_BOXES_A_CALL", 3)
     assert outputs(X, **options) == expected
 
 
@@ -149,7 +153,7 @@ def test_a_run_that_goes_on_from_the_last_breaks_ties_afresh(use):
             partition.start(centres)
             yield partition.labels().tolist(), partition.sums.tolist()
 
-    assert list(labels(ByteScreen)) == list(labels(Assignment))
+    assert list(labels(ElkanScreen)) == list(labels(Assignment))
 
 
 @pytest.mark.parametrize("distance", ["sqeuclidean", "cityblock", "cosine", "correlation"])
@@ -175,7 +179,7 @@ def test_the_plus_start_in_bytes_draws_the_same_rows(use, name, distance, monkey
     options = {"distance": distance, "start": "plus", "max_iter": 1}
     use(Assignment)
     expected = outputs(X, 30, **options)
-    use(ByteScreen)
+    use(ElkanScreen)
     assert outputs(X, 30, **options) == expected
 
 

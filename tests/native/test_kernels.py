@@ -178,6 +178,6 @@ def test_every_module_of_kernels_compiles(module):
 def test_bytes_are_multiplied_rightly_with_no_instruction_for_it():
     program = (
         "from clusterkit.native import build, host; host.BYTE_PRODUCTS = None; "
-        "build.build('clusterkit.methods.kmeans.fast.byte_pass')"  # which runs its self-test
+        "build.build('clusterkit.methods.kmeans.fast.elkan')"  # which runs its self-test
     )
     subprocess.run([sys.executable, "-c", program], check=True)

@@ -9,7 +9,7 @@ from functools import reduce
 import numpy as np
 
 from clusterkit.data.random_stream import RandomStream
-from clusterkit.data.starts import Roulette, drawn_row
+from clusterkit.data.starts import Sampler, drawn_row
 from clusterkit.events import Listener, Progress
 from clusterkit.methods.fcm.memberships import Prototypes
 from clusterkit.methods.fcm.passes import Passes
@@ -20,23 +20,23 @@ from clusterkit.support.arrays import Floats
 _MARGIN = 16
 
 
-class Roulettes:
-    """One span's roulette for each start."""
+class Samplers:
+    """One span's sampler for each start."""
 
     def __init__(self, sums: SpanSums, starts: int) -> None:
         self.sums, n = sums, sums.span.n
         self.nearest = sums.span.workspace.empty((starts, n + _MARGIN))
         self.nearest[:, n:] = 0
-        self.roulettes = [Roulette(sums.span, line[:n]) for line in self.nearest]
+        self.samplers = [Sampler(sums.span, line[:n]) for line in self.nearest]
 
     def totals(self) -> list[list[float]]:
-        return [roulette.totals() for roulette in self.roulettes]
+        return [sampler.totals() for sampler in self.samplers]
 
     def distances(self, start: int) -> Floats:
-        return self.roulettes[start].nearest
+        return self.samplers[start].nearest
 
-    def holder(self, start: int, block: int, ticket: float) -> tuple[int, Floats]:
-        return self.roulettes[start].holder(block, ticket)
+    def row_at(self, start: int, block: int, target: float) -> tuple[int, Floats]:
+        return self.samplers[start].row_at(block, target)
 
     def totals_with(self, candidates: Floats) -> list[Floats]:
         return self.sums.try_seeds(candidates, self.nearest, keep=False)
@@ -49,23 +49,23 @@ class Roulettes:
 
 
 def plus(passes: Passes, starts: int, stream: RandomStream, listen: Listener) -> list[Prototypes]:
-    roulettes, c = passes.spans.spawn(Roulettes, starts), passes.clusters
-    totals, seeds = roulettes.map(Roulettes.totals), np.empty((starts, c, passes.data.rows.p))
+    samplers, c = passes.spans.spawn(Samplers, starts), passes.clusters
+    totals, seeds = samplers.map(Samplers.totals), np.empty((starts, c, passes.data.rows.p))
     for number in range(c):
         listen(Progress("Drawing plus starts", number, c))
         shares = stream.rand(starts, 2 + int(math.log(c)) if number else 1).tolist()
         candidates = np.array(
             [
-                [drawn_row(passes.data, roulettes, own, share, start) for share in shares[start]]
+                [drawn_row(passes.data, samplers, own, share, start) for share in shares[start]]
                 for start, own in enumerate(map(list, zip(*totals, strict=True)))
             ]
         )
         candidates, left = passes.data.completed(candidates), np.zeros((starts, 1))
         if number:
-            left = reduce(np.add, roulettes.per_block(Roulettes.totals_with, candidates))
+            left = reduce(np.add, samplers.per_block(Samplers.totals_with, candidates))
         seeds[:, number] = candidates[np.arange(starts), left.argmin(axis=1)]
         if number + 1 < c:
-            totals = roulettes.map(Roulettes.add_seeds, seeds[:, number], not number)
+            totals = samplers.map(Samplers.add_seeds, seeds[:, number], not number)
     return [at_means(passes, rows) for rows in seeds]
 
 

@@ -8,8 +8,7 @@ from clusterkit.methods.fcm.fast.records import STRIP, Strip
 from clusterkit.methods.fcm.fast.twister import advance
 from clusterkit.native import lanes as v
 from clusterkit.native.jit import helper
-from clusterkit.native.lanes import DOUBLES
-from clusterkit.native.powers import raise_to
+from clusterkit.native.lanes import DOUBLES, raise_to
 from clusterkit.native.signatures import ABREAST, Cube, Matrix, Out, Vector
 from clusterkit.native.store import Kernels
 from clusterkit.native.tiles import fill_tile, index, measure_abreast

@@ -2,15 +2,14 @@
 
 from typing import Any
 
-from clusterkit.methods.kmeans.fast.records import Members
+from clusterkit.methods.kmeans.fast.screens import Labelling
 from clusterkit.native.jit import callee, helper
 from clusterkit.native.signatures import Labels, Matrix, Out, Stored, Vector
-from clusterkit.native.stored import cell, read_row
-from clusterkit.native.tiles import index
+from clusterkit.native.tiles import cell, index, read_row
 
 
 @helper
-def move_short(rows: Members, X: Stored, i: int, target: int) -> None:
+def move_short(rows: Labelling, X: Stored, i: int, target: int) -> None:
     """`Assignment.move` for a row too short to repay setting up a loop along it."""
     p, old, new = X.doubles.shape[1], index(rows.labels[index(i)]), index(target)
     rows.labels[index(i)] = target
@@ -28,7 +27,7 @@ def move_short(rows: Members, X: Stored, i: int, target: int) -> None:
 
 
 @callee
-def move_long(rows: Members, X: Stored, i: int, target: int) -> None:
+def move_long(rows: Labelling, X: Stored, i: int, target: int) -> None:
     """The same for any other."""
     old, new, rest = index(rows.labels[index(i)]), index(target), rows.row
     rows.labels[index(i)] = target

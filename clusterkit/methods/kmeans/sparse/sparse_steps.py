@@ -18,7 +18,7 @@ from clusterkit.data.sparse.sparse_dataset import (
     usable_sparse_rows,
     working_rows,
 )
-from clusterkit.data.starts import Roulette, draw
+from clusterkit.data.starts import Sampler, draw
 from clusterkit.data.statistics import Extent
 from clusterkit.events import Listener, Progress
 from clusterkit.methods.drift import Drift, Fitted
@@ -27,7 +27,7 @@ from clusterkit.support.arrays import Floats, Sparse
 from clusterkit.support.memory import Workspace
 
 
-class SparseRoulette(Roulette):
+class SparseSampler(Sampler):
     def __init__(self, span: Span, distance: Distance) -> None:
         super().__init__(span)
         self.distance, self.squares = distance, row_squares(distance, span.compact())
@@ -41,12 +41,12 @@ class SparseRoulette(Roulette):
 
 def sparse_plus(data: Dataset, k: int, stream: RandomStream, listen: Listener) -> Floats:
     """The draws of `starts.plus`."""
-    roulette = data.rows.spans.spawn(SparseRoulette, data.distance)
-    totals, centres = roulette.map(Roulette.totals), np.empty((k, data.rows.p))
+    sampler = data.rows.spans.spawn(SparseSampler, data.distance)
+    totals, centres = sampler.map(Sampler.totals), np.empty((k, data.rows.p))
     for number, share in enumerate(stream.rand(k).tolist()):
         listen(Progress("Choosing the start", number, k))
-        centres[number] = draw(roulette, totals, share)[1]
-        totals = roulette.map(SparseRoulette.add_centre, centres[number], not number)
+        centres[number] = draw(sampler, totals, share)[1]
+        totals = sampler.map(SparseSampler.add_centre, centres[number], not number)
     return centres
 
 

@@ -1,4 +1,4 @@
-"""The compiled pass for few columns and many clusters (the filtering algorithm of Kanungo et al.).
+"""The filtering algorithm of Kanungo et al., for few columns and many clusters.
 
 The rows are sorted once into nested boxes. Each box hands down only the centres that may be nearest
 to some point of it, and the innermost measure their rows against those few as the exact step does.
@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from clusterkit.methods.kmeans.fast.carrying import add_costs, move_short
-from clusterkit.methods.kmeans.fast.records import Members, Tree
-from clusterkit.methods.kmeans.fast.tree_screen import TreeScreen
+from clusterkit.methods.kmeans.fast.screens import KanungoScreen, Labelling, Tree
 from clusterkit.native import lanes as v
 from clusterkit.native.jit import helper
 from clusterkit.native.lanes import DOUBLES
@@ -24,11 +23,11 @@ from clusterkit.native.signatures import (
     Vector,
 )
 from clusterkit.native.store import Kernels
-from clusterkit.native.stored import cell
-from clusterkit.native.tiles import index, whole
+from clusterkit.native.tiles import cell, index, whole
 
 _LEAF_ROWS = 80
-_MARGIN = 1e-10
+_SUM_MARGIN = 1e-10  # the share that a sum of squares may lose
+_UNDERFLOW_MARGIN = 1e-300  # a square that loses digits
 
 
 @helper
@@ -42,7 +41,7 @@ def _put_lower_first(values: Any, keys: Any, cut: float) -> Any:
     return whole(count)
 
 
-def plant(X: Stored, tree: Tree, waiting: Out[LongMatrix]) -> int:
+def build_tree(X: Stored, tree: Tree, waiting: Out[LongMatrix]) -> int:
     """Fill the tree, at most as deep as `waiting` is long. Returns the number of boxes."""
     p, n, columns = len(tree.columns), len(tree.order), tree.columns
     for i in range(n):
@@ -111,7 +110,7 @@ def _within_reach(low: Any, high: Any, reach: float, anchors: Any, given: Any, k
             nearest = low[j] if low[j] > at else at
             distance += ((high[j] if high[j] < nearest else nearest) - at) ** 2
         kept[index(count)] = c
-        count += distance * (1 - _MARGIN) <= reach + 1e-300
+        count += distance * (1 - _SUM_MARGIN) <= reach + _UNDERFLOW_MARGIN
     return count
 
 
@@ -125,16 +124,16 @@ def _filter(low: Any, high: Any, anchors: Any, given: Any, kept: Any) -> int:
             distance += (low[j] + high[j] - 2 * anchors[index(c), j]) ** 2
         if distance < near:
             best, near = index(c), distance
-    margin = 1e-300
+    margin = _UNDERFLOW_MARGIN
     for j in range(p):
-        margin += _MARGIN * max(anchors[best, j] - low[j], high[j] - anchors[best, j]) ** 2
+        margin += _SUM_MARGIN * max(anchors[best, j] - low[j], high[j] - anchors[best, j]) ** 2
     for c in given:
         # What it loses to that one changes linearly along each column, so is least at an end.
         loss = 0.0
         for j in range(p):
             at, other = anchors[index(c), j], anchors[best, j]
-            at_low = (1 - _MARGIN) * (low[j] - at) ** 2 - (low[j] - other) ** 2
-            at_high = (1 - _MARGIN) * (high[j] - at) ** 2 - (high[j] - other) ** 2
+            at_low = (1 - _SUM_MARGIN) * (low[j] - at) ** 2 - (low[j] - other) ** 2
+            at_high = (1 - _SUM_MARGIN) * (high[j] - at) ** 2 - (high[j] - other) ** 2
             loss += at_low if at_low < at_high else at_high
         kept[index(count)] = c
         count += loss <= margin
@@ -159,7 +158,7 @@ def _rank(columns: Any, first: int, anchors: Any, factor: float, kept: Any, rank
 
 def screen_rows(
     X: Stored,
-    rows: Members,
+    rows: Labelling,
     tree: Tree,
     lists: Out[LabelMatrix],
     ranks: Out[Matrix],
@@ -185,6 +184,7 @@ def screen_rows(
         lists[depth + 1, 0] = count
         if not is_innermost:
             continue
+        rows.measured[0] += (stop - start) * count
         for first in range(start, stop, DOUBLES):
             _rank(columns, first, anchors, factor, kept[:count], ranks)
             for lane in range(min(DOUBLES, stop - first)):
@@ -201,8 +201,8 @@ def screen_rows(
     return moved
 
 
-KERNELS = plant, note_reaches, screen_rows, add_costs
+KERNELS = build_tree, note_reaches, screen_rows, add_costs
 
 
 def self_test(kernels: Kernels) -> bool:
-    return TreeScreen.passes_self_test(kernels, 40, 2)
+    return KanungoScreen.passes_self_test(kernels, 40, 2)
