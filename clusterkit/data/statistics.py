@@ -1,20 +1,17 @@
 """Facts about all the rows, each from one pass: ranges, gaps, moments and distinct rows."""
 
-import math
 import struct
 from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
 
-from clusterkit import native
 from clusterkit.data.rows.spans import Rewrite, Rows, Span
 from clusterkit.errors import RowError
 from clusterkit.support.arrays import Floats
 
 # Leaves room to multiply by a squared distance and add up without overflow.
 _HEAVIEST = 1e50
-_RANGES = "clusterkit.data.kernels.ranges"
 
 
 def unchanged(X: Floats, first: int) -> Floats:
@@ -54,21 +51,17 @@ class Extent:
 def extent(rows: Rows, for_sums: bool = True) -> Extent:
     """Also refuses what no fit can use: an infinite value, or a weight that is not a weight.
 
-    `finest` takes NumPy half the time, and is sure to be found only `for_sums`.
+    `finest` takes half the time, and is found only `for_sums`.
     """
-    use_kernel = bool(native.load(_RANGES, 6e-10 * rows.n * rows.p))
-    parts = rows.spans.map(_span_extent, for_sums, use_kernel)
+    parts = rows.spans.map(_span_extent, for_sums)
     return reduce(Extent.__add__, filter(None, parts))
 
 
-def _span_extent(span: Span, for_sums: bool, use_kernel: bool) -> Extent | None:
+def _span_extent(span: Span, for_sums: bool) -> Extent | None:
     if not span.n:
         return None
-    kernels = native.load(_RANGES) if use_kernel else None
-    found = _finite_extent(span, kernels) if kernels else None
-    if found is None:
-        pieces = span.chunks(span.p // 2)
-        found = reduce(Extent.__add__, (_chunk_extent(span, part, for_sums) for part in pieces))
+    pieces = span.chunks(span.p // 2)
+    found = reduce(Extent.__add__, (_chunk_extent(span, part, for_sums) for part in pieces))
     found.digits = span.digits
     if span.weights is not None:
         found.lightest, found.heaviest = np.inf, 0.0
@@ -77,23 +70,6 @@ def _span_extent(span: Span, for_sums: bool, use_kernel: bool) -> Extent | None:
             found.lightest = min(found.lightest, _finest(weights))
             found.heaviest = max(found.heaviest, float(weights.max()))
     return found
-
-
-def _finite_extent(span: Span, kernels: native.Kernels) -> Extent | None:
-    """By the kernel; None if a value is missing or infinite."""
-    found = []
-    for X in span.pieces():
-        n, p = X.shape
-        # Short rows are laid side by side, to fill whole vectors.
-        abreast = min(n, 32 if p <= 32 else 1)
-        low, high, bits = X[:abreast].flatten(), X[:abreast].flatten(), np.empty(3, np.uint64)
-        (kernels.widen if X.itemsize == 8 else kernels.widen_singles)(X.ravel(), low, high, bits)
-        finest, largest = bits[:2].astype(f"u{X.itemsize}").view(X.dtype).tolist()
-        if not math.isfinite(largest):
-            return None
-        low, high = np.minimum.reduce(low.reshape(-1, p)), np.maximum.reduce(high.reshape(-1, p))
-        found.append(Extent(low.astype(float), high.astype(float), finest or np.inf, int(bits[2])))
-    return reduce(Extent.__add__, found)
 
 
 def _chunk_extent(span: Span, part: slice, for_sums: bool) -> Extent:

@@ -22,7 +22,7 @@ __all__ = ["Kernels", "load"]
 _LOAD_SECONDS, _COMPILE_FROM = 0.025, 0.15
 # These serve the steps around a fit. They are never worth a wait of their own, so they are compiled
 # along with the first module that is.
-_ALONG = "clusterkit.data.kernels.ranges", "clusterkit.io.text.scanner"
+_ALONG = ("clusterkit.io.text.scanner",)
 # LLVM takes 200 MB of address space, and must not take what the job needs.
 _ROOM = 600_000_000
 _seconds_without = 0.0

@@ -10,7 +10,7 @@ from functools import cache
 from typing import Any
 
 from llvmlite import binding as llvm
-from numpy._core._multiarray_umath import __cpu_features__
+from numpy._core._multiarray_umath import __cpu_features__  # type: ignore[import-not-found]
 
 from clusterkit.native.store import Code, Kernels
 

@@ -16,14 +16,15 @@ from clusterkit import native
 from clusterkit.methods.fcm import passes
 from clusterkit.native import store
 
+HERE = os.path.dirname(__file__)
 PROGRAM = """
 import sys, numpy as np
 from clusterkit import native
 def tell(event):
     print("told " * hasattr(event, "text"), end="")
 low, high = np.zeros(1), np.zeros(1)
-kernels = native.load("clusterkit.data.kernels.ranges", listen=tell)
-kernels.widen(np.array([3.0, -2.0]), low, high, np.empty(3, np.uint64))
+kernels = native.load("sample_kernel", listen=tell)
+kernels.widen(np.array([3.0, -2.0]), low, high)
 print(low[0], high[0], "numba" in sys.modules, end="")
 """
 COMPILED, LINKED = "told -2.0 3.0 False", "-2.0 3.0 False"
@@ -32,7 +33,7 @@ COMPILED, LINKED = "told -2.0 3.0 False", "-2.0 3.0 False"
 def begin(folder):
     environment = os.environ | {"NUMBA_CACHE_DIR": str(folder)}
     command = [sys.executable, "-c", PROGRAM]
-    return subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True)
+    return subprocess.Popen(command, cwd=HERE, env=environment, stdout=subprocess.PIPE, text=True)
 
 
 def output(process):
@@ -184,14 +185,14 @@ import ctypes, sys
 from clusterkit import native
 if ctypes.CDLL(None).prctl(65, 1, 0, 0, 0):  # PR_SET_MDWE, from Linux 6.3
     sys.exit(77)
-print(native.load("clusterkit.data.kernels.ranges"))
+print(native.load("sample_kernel"))
 """
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="a Linux feature")
 def test_a_ban_on_executable_memory_gives_a_warning():
-    assert native.load("clusterkit.data.kernels.ranges")
-    run = subprocess.run([sys.executable, "-c", BANNED], capture_output=True, text=True)
+    assert native.load("sample_kernel")
+    run = subprocess.run([sys.executable, "-c", BANNED], cwd=HERE, capture_output=True, text=True)
     if run.returncode == 77:
         pytest.skip("this system has no such ban")
     assert (run.returncode, run.stdout) == (0, "None\n")

@@ -1,9 +1,8 @@
 """Each kernel that stands in for a library, against that library or plain Python."""
 
 import math
-import subprocess
-import sys
 from fractions import Fraction
+from functools import partial
 
 import numpy as np
 import oracle
@@ -14,12 +13,12 @@ from hypothesis import strategies as st
 
 import clusterkit as ck
 from clusterkit import native
-from clusterkit.data import statistics
 from clusterkit.io import arrow
-from clusterkit.io.intake import as_input
 from clusterkit.io.numerals import NumberReader
 from clusterkit.methods.fcm import passes
 from clusterkit.methods.fcm.fast.compiled_sums import FUZZY, Twister
+from clusterkit.methods.kmeans.assignment import Assignment
+from clusterkit.methods.kmeans.fast import screens
 from clusterkit.native import signatures
 
 pytestmark = pytest.mark.filterwarnings("ignore::clusterkit.ClusterkitWarning")
@@ -87,28 +86,6 @@ def test_fcm_in_the_kernel_agrees_with_numpy_at_any_exponent(exponent, monkeypat
     np.testing.assert_allclose(fit(0).obj_fcn, fit(np.inf).obj_fcn, rtol=1e-8)
 
 
-@given(st.data())
-def test_the_ranges_kernel_finds_what_numpy_does(monkeypatch, data):
-    n, p = data.draw(st.integers(1, 70)), data.draw(st.sampled_from([1, 3, 40]))
-    bits = data.draw(st.sampled_from([32, 64]))
-    values = data.draw(
-        st.lists(st.floats(allow_infinity=False, width=bits), min_size=1, max_size=9)
-    )
-    rows = as_input(np.random.default_rng(n).choice(values, (n, p)).astype(f"float{bits}")).rows
-
-    def found(use_kernel):
-        monkeypatch.setattr(native, "pays", lambda *_: use_kernel)
-        extent = statistics.extent(rows)
-        # Adding zero makes -0.0 the same as 0.0.
-        return vars(extent) | {
-            "low": extent.low + 0,
-            "high": extent.high + 0,
-            "checksum": extent.checksum % 2**bits,
-        }
-
-    np.testing.assert_equal(found(True), found(False))
-
-
 @pytest.mark.parametrize(
     "packed",
     [
@@ -126,13 +103,13 @@ def test_a_kernel_refuses_an_array_of_another_kind(packed):
 
 
 def test_a_kernel_writes_to_no_array_that_is_read_only_or_of_another_type():
-    widen, bits = native.load("clusterkit.data.kernels.ranges").widen, np.empty(3, np.uint64)
+    widen = native.load("sample_kernel").widen
     fixed, low = np.frombuffer(np.array([-1.0]).tobytes()), np.zeros(1)
     for wrong in (fixed, np.zeros(1, np.int64), np.zeros(1, low.dtype.newbyteorder())):
         with pytest.raises((TypeError, ValueError)):
-            widen(np.array([-5.0]), wrong, np.zeros(1), bits)
+            widen(np.array([-5.0]), wrong, np.zeros(1))
     # SciPy's readers spell out the native byte order.
-    widen(fixed.view(fixed.dtype.newbyteorder().newbyteorder()), low, np.zeros(1), bits)
+    widen(fixed.view(fixed.dtype.newbyteorder().newbyteorder()), low, np.zeros(1))
     assert low == fixed == -1
 
 
@@ -175,9 +152,15 @@ def test_every_module_of_kernels_compiles(module):
     assert native.load(module)
 
 
-def test_bytes_are_multiplied_rightly_with_no_instruction_for_it():
-    program = (
-        "from clusterkit.native import build, host; host.BYTE_PRODUCTS = None; "
-        "build.build('clusterkit.methods.kmeans.fast.elkan')"  # which runs its self-test
-    )
-    subprocess.run([sys.executable, "-c", program], check=True)
+@pytest.mark.parametrize("stride", [1, 16, 32])
+def test_the_largest_sums_of_bytes_do_not_overflow(stride, monkeypatch):
+    """Rows that agree or oppose in all the columns that meet in one lane."""
+    random = np.random.default_rng(0)
+    X = random.normal(size=(300, 1100)) * 0.02
+    X[:, np.arange(1100) % stride < 2] += random.choice([-1, 1], (300, 1))
+
+    def labels(screen):
+        monkeypatch.setattr(screens, "choose_screen", lambda *_: screen)
+        return ck.kmeans(X, start=X[:45]).labels.tolist()
+
+    assert labels(partial(screens.compiled, screens.ElkanScreen)) == labels(Assignment)

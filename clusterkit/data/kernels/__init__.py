@@ -1,1 +1,0 @@
-"""Compiled passes over the rows that belong to neither method."""
