@@ -173,6 +173,26 @@ def test_centres_that_creep_by_less_than_a_bound_can_show(name, distance):
     check(name, span_of(X, distance), distance, route)
 
 
+@pytest.mark.parametrize(("name", "distance"), CASES)
+def test_rows_at_the_origin_among_centres_whose_squares_underflow(name, distance):
+    distance, p = DISTANCES[distance], SCREENS[name][1]
+    span = span_of(beside_ones(np.zeros((40, p))), distance)
+    for size in np.logspace(-38, -36, 9):
+        centres = RANDOM(9).normal(size=(K, p)) * (np.arange(K)[:, None] % 3 == np.arange(p) % 3)
+        centres *= size / np.linalg.norm(centres[:, 1:], axis=1, keepdims=True)
+        check(name, span, distance, [beside_ones(centres)] * 2)
+
+
+@pytest.mark.parametrize("name", ["numpy", "hamerly", "elkan"])
+def test_long_sums_that_lose_their_small_terms(name):
+    """In float32 the first centre's small squares vanish beside its large ones, which come first.
+    So it seems the nearer, though the second is."""
+    distance = DISTANCES["sqeuclidean"]
+    first = np.where(np.arange(8192) < 128, 1, 0.9 * 2.0**-12)
+    centres = np.array([first, first[::-1] * (1 - 1e-9), -2 * first, -2 * first[::-1]])
+    check(name, span_of(np.zeros((40, len(first))), distance, np.float32), distance, [centres])
+
+
 @pytest.mark.parametrize("name", ["numpy", "hamerly"])
 def test_bits_which_tie_exactly(name):
     random, distance = RANDOM(4), DISTANCES["hamming"]
