@@ -126,7 +126,7 @@ class Screen(Assignment):
     @cached_property
     def measured(self) -> Ints:
         """(1,) how many distances from a row to a centre it has taken over all the columns."""
-        return np.zeros(1, np.int64)
+        return aligned_zeros(8, dtype=np.int64)[:1]  # threads must not share a cache line
 
 
 class Labelling(NamedTuple):
