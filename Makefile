@@ -4,7 +4,7 @@ BENCH_VENV ?= .venv-bench
 SUPERKMEANS_VENV ?= .venv-superkmeans
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench clean
+.PHONY: demo test lint margins bench clean
 
 demo: $(VENV)/.package
 	$(BIN)/clusterkit kmeans data/iris.csv -k 4 --replicates 5 | head -n 4
@@ -18,6 +18,9 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+
+margins: $(VENV)/.dev
+	$(BIN)/python tests/mutate_margins.py
 
 # make bench SUITES="kmeans fcm" runs some; OPTIMA=FOLDER adds published optima to refine.
 bench: $(BENCH_VENV)/.bench $(SUPERKMEANS_VENV)/.peer

@@ -7,7 +7,7 @@ order, so the number of threads cannot change a result.
 
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import reduce
 from itertools import pairwise
@@ -169,10 +169,6 @@ class Span:
     def stored(self, part: slice = ALL) -> Stored:
         """For kernels."""
         return stored(self.cells[part], None if self.lengths is None else self.lengths[part])
-
-    def pieces(self) -> Iterable[NDArray[Any]]:
-        """All the rows, in float64 or float32, and in one piece if that takes no copy."""
-        return [self.cells] if self.lengths is None else map(self.read, self.chunks(self.p))
 
     def checksum(self, part: slice = ALL) -> int:
         return checksum(self.cells[part])

@@ -7,10 +7,10 @@ from itertools import chain, islice
 
 import numpy as np
 
-from clusterkit.data.schema import place_of
 from clusterkit.data.dataset import rows_lost
 from clusterkit.data.input import Input
 from clusterkit.data.preparation import FillGaps, Standardize, StandardizeRows, has_long_tail
+from clusterkit.data.schema import place_of
 from clusterkit.evaluate.result import Result
 from clusterkit.io.guess.roles import is_answer_name, is_class_name
 from clusterkit.methods.model import fence

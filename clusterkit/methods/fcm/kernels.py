@@ -7,8 +7,7 @@ import numpy as np
 from clusterkit.methods.fcm.compiled import STRIP, Strip, room_for
 from clusterkit.native import lanes as v
 from clusterkit.native.jit import helper
-from clusterkit.native.lanes import DOUBLES
-from clusterkit.native.powers import raise_to
+from clusterkit.native.lanes import DOUBLES, raise_to
 from clusterkit.native.signatures import ABREAST, Cube, Matrix, Out, Vector
 from clusterkit.native.store import Kernels
 from clusterkit.native.tiles import fill_tile, index, measure_abreast

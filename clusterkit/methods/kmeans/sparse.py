@@ -27,7 +27,7 @@ from clusterkit.data.sparse_rows import (
     across,
     spread,
 )
-from clusterkit.data.starts import Roulette, draw
+from clusterkit.data.starts import Sampler, draw
 from clusterkit.events import Listener, Progress
 from clusterkit.methods.kmeans.assignment import Assignment, SumGrid, nearest
 from clusterkit.methods.kmeans.lloyd import Partition
@@ -62,12 +62,12 @@ class SparsePartition(Partition):
     @staticmethod
     def plus_start(data: Dataset, k: int, stream: RandomStream, listen: Listener) -> Floats:
         """The draws of `starts.plus`."""
-        roulette = data.rows.spans.spawn(SparseRoulette, data.distance)
-        totals, centres = roulette.map(Roulette.totals), np.empty((k, data.rows.p))
+        sampler = data.rows.spans.spawn(SparseSampler, data.distance)
+        totals, centres = sampler.map(Sampler.totals), np.empty((k, data.rows.p))
         for number, share in enumerate(stream.rand(k).tolist()):
             listen(Progress("Choosing the start", number, k))
-            centres[number] = draw(roulette, totals, share)[1]
-            totals = roulette.map(SparseRoulette.add_centre, centres[number], not number)
+            centres[number] = draw(sampler, totals, share)[1]
+            totals = sampler.map(SparseSampler.add_centre, centres[number], not number)
         return centres
 
     @staticmethod
@@ -214,7 +214,7 @@ def _kernels_for(X: Sparse, k: int, passes: int, listen: Listener) -> native.Ker
     return native.load(_KERNELS, 1e-9 * passes * k * (X.nnz + 10 * X.shape[0]), listen)
 
 
-class SparseRoulette(Roulette):
+class SparseSampler(Sampler):
     def __init__(self, span: Span, distance: Distance) -> None:
         super().__init__(span)
         self.distance, self.squares = distance, row_squares(distance, span.compact())
