@@ -2,16 +2,14 @@
 
 import importlib
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from clusterkit import options
 from clusterkit.errors import OptionError
 from clusterkit.options import FcmOptions, KMeansOptions, MethodOptions
 
 
-@dataclass(frozen=True)
-class Method:
+class Method(NamedTuple):
     name: str
     options: type[MethodOptions]
     # The class of its results, which fits and knows its models; or "module:class", to load late.
@@ -27,7 +25,7 @@ class Method:
     usage: str = ""  # at the top of its help
 
     @property
-    def count(self) -> str:
+    def count_name(self) -> str:
         return self.counts[0].lstrip("-")
 
     @property

@@ -332,6 +332,8 @@ def _stability() -> Any:
 
 @dataclass(kw_only=True)
 class KMeansOptions(MethodOptions):
+    """MATLAB's name-value pairs for `kmeans`, and ours."""
+
     distance: str = one_of("sqeuclidean", DISTANCES, "The distance", check=_distance)
     start: Any = option(
         None,
@@ -373,6 +375,8 @@ class KMeansOptions(MethodOptions):
 
 @dataclass(kw_only=True)
 class FcmOptions(MethodOptions):
+    """MATLAB's `fcmOptions`, and ours."""
+
     # None is the default exponent, which may be lowered if the centres coincide.
     exponent: float | str | None = option(
         None, "Fuzziness, above 1, or auto (default: 2).", "M", _exponent
@@ -417,6 +421,8 @@ class FcmOptions(MethodOptions):
 
 @dataclass
 class PrepareOptions(Options):
+    """What turns the data's own units into working units."""
+
     standardize: bool = option(False, "Turn each column into z-scores.")
     standardize_rows: bool = option(False, "Turn each row into z-scores.")
     missing: str = one_of("skip", MISSING, "Rows with gaps")

@@ -21,6 +21,8 @@ FILES = {
     "methods/kmeans/fast/hamerly.py": "hamerly or sketch",
     "methods/kmeans/fast/elkan.py": "elkan",
     "methods/kmeans/fast/kanungo.py": "kanungo",
+    "methods/kmeans/assignment.py": "gaps",
+    "methods/kmeans/sparse.py": "sparse",
     "data/code_kernels.py": "elkan",
     "native/tiles.py": "elkan",
 }

@@ -9,7 +9,7 @@ import pytest
 from conftest import DATA
 
 from clusterkit import places
-from clusterkit.cli.main import commands
+from clusterkit.cli.commands import commands
 
 DOCS = DATA.parent / "docs"
 PAGES = [DATA.parent / "README.md", *sorted(DOCS.glob("*.md"))]

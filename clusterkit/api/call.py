@@ -109,7 +109,7 @@ def fit(method: Method, X: Any, count: Any, keywords: Mapping[str, Any]) -> Resu
     own_names = {*method.options.described(), "names", "show"}
     own = {name: x for name, x in keywords.items() if name in own_names and x is not None}
     count = None if isinstance(count, list) and not count else count  # MATLAB leaves it out by []
-    model = starting_model(own.get("start"), method.name, {method.count: count, **keywords})
+    model = starting_model(own.get("start"), method.name, {method.count_name: count, **keywords})
     call = Call({name: keywords[name] for name in keywords if name not in own_names}, model=model)
     chosen = method.options.of((model.kept_options() if model else {}) | own)
     is_open = count is None and options.needs_count(chosen.start, method.starts)

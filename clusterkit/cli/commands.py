@@ -39,7 +39,7 @@ def commands() -> None:
 
 def _command_for(method: Method) -> click.Command:
     help = "The number of clusters; auto or a range such as 2:8 chooses."
-    count = flag(*method.counts, method.count, value=method.count.upper(), help=help)
+    count = flag(*method.counts, method.count_name, value=method.count_name.upper(), help=help)
 
     @click.command(method.name, flags.Command, help=method.usage, short_help=method.summary)
     @flags.source

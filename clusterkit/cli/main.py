@@ -7,9 +7,6 @@ import sys
 from collections.abc import Sequence
 from types import FrameType
 
-import click
-
-from clusterkit.cli.commands import commands
 from clusterkit.errors import ClusterkitError
 from clusterkit.report.content import tell
 from clusterkit.support import limits
@@ -22,6 +19,11 @@ _ENDINGS = ("SIGTERM", "SIGHUP", "SIGBREAK")
 
 def run(arguments: Sequence[str]) -> int:
     """Run one command and return its exit status."""
+    # Not before `main` has told the collector to wait.
+    import click
+
+    from clusterkit.cli.commands import commands
+
     if request := os.environ.get(_COMPLETE):
         from click.shell_completion import shell_complete
 

@@ -30,7 +30,7 @@ from clusterkit.support.words import as_flag
 
 
 def run_fit(method: Method, flags: Given) -> None:
-    count = flags[method.count]
+    count = flags[method.count_name]
     method.options.of(flags)
     counts = method.counts_asked(count, flags)
     job = Job(flags)

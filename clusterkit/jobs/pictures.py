@@ -94,7 +94,7 @@ def fit_on_picture(
     with job.console.active():
         run = PictureJob(job, tables, model, model.k if model else max(counts, default=1))
         job.say_seed()
-        count, keywords = flags[method.count], keywords | job.keywords("threads", "max_memory")
+        count, keywords = flags[method.count_name], keywords | job.keywords("threads", "max_memory")
         labels, result = fit_picture(run.picture, method, count, model, flags["smooth"], keywords)
         job.console.end_bar()
         job.console.report(votes_report(result))

@@ -58,7 +58,9 @@ class Axis:
 
     def round_values(self, is_whole: bool = False) -> Floats:
         if self.is_logged:
-            tens = 10.0 ** (np.arange(19) + math.ceil(math.log10(self.log_scale)))
+            # Below the bend, a tick would crowd the one at 0.
+            first = math.ceil(math.log10(self.log_scale)) - (self.low > 0)
+            tens = 10.0 ** (np.arange(19) + first)
             ticks = np.concatenate([-tens[::-1], [0], tens])
             if len(ticks := ticks[(ticks >= self.low) & (ticks <= self.high)]) > 1:
                 return ticks[:: 1 + len(ticks) // (_TICKS + 1)]

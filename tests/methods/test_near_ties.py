@@ -8,13 +8,18 @@ from functools import cache
 import numpy as np
 import oracle
 import pytest
+from scipy.sparse import csr_array
 
 from clusterkit import native
-from clusterkit.data.distances import DISTANCES
+from clusterkit.data.distances import DISTANCES, OBSERVED
 from clusterkit.data.rows import Span
-from clusterkit.methods.kmeans.assignment import Assignment, SumGrid
+from clusterkit.data.sparse_distances import CentreTable
+from clusterkit.data.sparse_rows import SparseRows
+from clusterkit.methods.kmeans import sparse
+from clusterkit.methods.kmeans.assignment import Assignment, GapScreen, SumGrid
 from clusterkit.methods.kmeans.fast import screens
 from clusterkit.support.memory import Workspace
+from clusterkit.support.threads import Threads
 
 RANDOM = np.random.default_rng
 EUCLIDEAN = ["sqeuclidean", "cosine"]
@@ -32,8 +37,8 @@ K = 12
 
 def step_for(name, span, distance):
     given = span, distance, SumGrid(np.array([1.5 * 2.0**70]), 1.0), np.abs(span.read()).max()
-    if name == "exact":
-        return Assignment(*given)
+    if name in ("exact", "gaps"):
+        return (Assignment if name == "exact" else GapScreen)(*given)
     screen = SCREENS[name][0](*given)
     if name != "numpy":
         screen.kernels = native.load(screen.module)
@@ -140,6 +145,31 @@ def test_rows_on_the_borders_between_clusters(name, distance, place):
     X, route = border_scene(place, distance, p, 3 if name == "sketch" else p)
     for dtype in (np.float64, np.float32):
         check(name, span_of(X, distance, dtype), distance, route)
+
+
+@pytest.mark.parametrize("name", ["gaps"])
+def test_rows_with_gaps_on_the_borders(name):
+    random = RANDOM(4)
+    centres = random.normal(size=(K, 40))
+    starts = np.tile(centres, (8, 1))
+    gaps = np.where(random.random(starts.shape) < 0.3, np.nan, 0)
+    X = near_ties(OBSERVED, centres, starts + gaps, np.roll(starts, 1, axis=0))
+    route = [centres, centres + random.normal(size=centres.shape) * 1e-15, centres]
+    check(name, span_of(X, OBSERVED), OBSERVED, route)
+
+
+@pytest.mark.parametrize("place", ["plain", "far groups", "far from 0"])
+@pytest.mark.parametrize(("name", "distance"), [("sparse", each) for each in EUCLIDEAN])
+def test_sparse_rows_on_the_borders(name, distance, place):
+    distance, columns = DISTANCES[distance], np.arange(40, dtype=np.int32)
+    X, route = border_scene(place, distance, 40, 40)
+    span = SparseRows(csr_array(X), None, Threads(1), Workspace()).whole()
+    screen = sparse.SparseAssignment(span, distance, native.load(sparse._KERNELS))
+    exact = sparse.SparseAssignment(span, distance, None)
+    for anchors in route:
+        for step in (screen, exact):
+            step.label(CentreTable.of(distance, anchors, columns, columns), False)
+        assert np.count_nonzero(screen.labels != exact.labels) == 0
 
 
 @pytest.mark.parametrize(("name", "distance"), CASES)

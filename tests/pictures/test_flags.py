@@ -11,7 +11,7 @@ from PIL import Image
 
 import clusterkit as ck
 from clusterkit.api.call import FcmKeywords, KMeansKeywords
-from clusterkit.cli.main import commands
+from clusterkit.cli.commands import commands
 from clusterkit.pictures.picture import Picture
 from clusterkit.support.memory import Workspace
 

@@ -15,7 +15,7 @@ from clusterkit.support.arrays import CACHE_CELLS, Floats, Ints, chunks
 # The number of rows that the last pass moved, and the sums.
 type Reassignment = tuple[int, Floats]
 # Well above the error of `distance_table`.
-_ROUNDING = 1e-7
+_GAP_MARGIN = 1e-7
 
 
 class Assignment:
@@ -241,7 +241,7 @@ class GapScreen(Assignment):
         self._bounds.fill(0)
 
     def _pass(self, anchors: Floats) -> int:
-        shifts = np.linalg.norm(anchors - self._anchors, axis=1) * (1 + _ROUNDING)
+        shifts = np.linalg.norm(anchors - self._anchors, axis=1) * (1 + _GAP_MARGIN)
         # A dropped centre only recedes, but one that comes back could be anywhere.
         shifts = np.where(np.isnan(anchors[:, 0]), 0, np.fmin(shifts, np.inf))
         losses, self._anchors = np.append(shifts, 0) + shifts.max(), anchors
@@ -256,7 +256,7 @@ class GapScreen(Assignment):
         table = np.fmin(distance_table(self.distance, self.span.read(rows), anchors), np.inf)
         best, least = table.argmin(axis=0), table.min(axis=0)
         table[best, np.arange(len(rows))] = np.inf
-        bounds = np.sqrt(table.min(axis=0)) * (1 - _ROUNDING) - np.sqrt(least)
+        bounds = np.sqrt(table.min(axis=0)) * (1 - _GAP_MARGIN) - np.sqrt(least)
         self._bounds[rows], is_clear = np.minimum(bounds, 1e300), bounds > 0
         movers = is_clear & (best != self.labels.take(rows))
         return self.move(rows[movers], best[movers]) + self._decide(rows[~is_clear], anchors)

@@ -41,6 +41,8 @@ _KERNELS = "clusterkit.methods.kmeans.sparse_kernels"
 _TABLE_CELLS = 1 << 18
 # Lengths up to this multiply safely in float32, and its inverse allows for underflow.
 _WIDEST = 1e18
+# For each cell, twice what float32 can put between two scores, with lengths of 1.
+_SINGLE_MARGIN = 2.0**-21
 
 
 class SparsePartition(Partition):
@@ -169,8 +171,7 @@ class SparseAssignment(Assignment):
         self.kernels, self.squares = kernels, row_squares(distance, span.cells)
         counts, lengths = np.diff(span.cells.indptr), np.sqrt(self.squares)
         self._longest, self._reach = int(counts.max()), float(lengths.max())
-        # Twice what float32 can put between two scores, for anchors of length 1.
-        self._errors = (counts + 4) * 2.0**-21 * (lengths + 1 / _WIDEST)
+        self._errors = (counts + 4) * _SINGLE_MARGIN * (lengths + 1 / _WIDEST)
         self.labels.fill(0)
 
     def label(self, lookup: CentreTable, ties_stay: bool) -> int:
