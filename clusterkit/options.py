@@ -14,7 +14,7 @@ from typing import Any, ClassVar, NamedTuple, Self, TypedDict, get_args
 from clusterkit import vocabulary
 from clusterkit.errors import OptionError
 from clusterkit.support import limits
-from clusterkit.support.words import as_flag
+from clusterkit.vocabulary import as_flag
 
 DISTANCES: tuple[str, ...] = get_args(vocabulary.DistanceName)
 KMEANS_STARTS: tuple[str, ...] = get_args(vocabulary.KMeansStart)

@@ -5,7 +5,7 @@ from enum import Flag, auto
 from typing import Any, NamedTuple
 
 from clusterkit.errors import OptionError
-from clusterkit.support.words import as_flag
+from clusterkit.vocabulary import as_flag
 
 
 class Place(Flag):

@@ -1,7 +1,9 @@
-"""The words that options take, as types for editors. `options.py` checks values against them."""
+"""The words that options take, as types for editors, and the wording of messages."""
 
 import re
 import shlex
+import unicodedata
+from collections.abc import Sequence
 from typing import Literal, get_args
 
 DistanceName = Literal["sqeuclidean", "cityblock", "cosine", "correlation", "hamming"]
@@ -28,8 +30,6 @@ WORDS: dict[str, tuple[str, ...]] = {
     "color-space": ("rgb", "lab"),
     "delimiter": ("tab", "space"),
 }
-
-
 _SWITCHES = "standardize standardize-rows refine online-phase stability silhouette header"
 # What the library does by other means than a keyword of the same name.
 _OTHERWISE = {
@@ -88,3 +88,23 @@ def _is_value(word: str, message: str) -> bool:
     if word[0] == "'" == word[-1] or word in ("auto", ".", ","):
         return True
     return "'" not in word and any(f'"{name}"' in message for name in word.split(","))
+
+
+def printable(text: str) -> str:
+    """Users' text on one line, with nothing in it that a terminal would obey."""
+    return "".join(
+        repr(char)[1:-1] if unicodedata.category(char) in ("Cc", "Cs") else char for char in text
+    )
+
+
+def listing(items: Sequence[object], most: int = 12) -> str:
+    shown = ", ".join(printable(" ".join(str(item).split())) for item in items[:most])
+    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def as_flag(keyword: str) -> str:
+    return f"--{keyword.replace('_', '-')}"

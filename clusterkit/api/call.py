@@ -27,6 +27,7 @@ from clusterkit.data.preparation import (
     ToLab,
 )
 from clusterkit.data.random_stream import Seed
+from clusterkit.data.starts import RunPlan
 from clusterkit.errors import DataWarning, OptionError, warn, warnings_kept
 from clusterkit.evaluate.result import Origin
 from clusterkit.events import Listener, ignore
@@ -34,11 +35,9 @@ from clusterkit.io.columns import Finder
 from clusterkit.io.intake import as_input, is_model_file, parse_start, with_choices
 from clusterkit.method import Method
 from clusterkit.methods import model as engine
-from clusterkit.methods.run_plan import RunPlan
 from clusterkit.options import ColumnRequest, FcmOptions, PrepareOptions, ReadKeywords, Selection
 from clusterkit.support.arrays import Floats
 from clusterkit.support.threads import one_blas_thread
-from clusterkit.support.words import as_flag, listing
 from clusterkit.vocabulary import (
     DisplayLevel,
     DistanceName,
@@ -48,6 +47,8 @@ from clusterkit.vocabulary import (
     KMeansStart,
     Missing,
     NormName,
+    as_flag,
+    listing,
 )
 
 # A number is the last of fcm's options in MATLAB: 1 is "iter".

@@ -23,8 +23,7 @@ from clusterkit.method import FCM, KMEANS, Method
 from clusterkit.options import Selection, is_auto
 from clusterkit.support.arrays import Floats, Ints
 from clusterkit.support.memory import Workspace
-from clusterkit.support.words import listing
-from clusterkit.vocabulary import DistanceName, Exponent, Missing, NormName
+from clusterkit.vocabulary import DistanceName, Exponent, Missing, NormName, listing
 
 if TYPE_CHECKING:
     from clusterkit.api.fcm import FcmModel

@@ -14,14 +14,13 @@ from clusterkit.data.dataset import Dataset
 from clusterkit.data.distances import SQEUCLIDEAN, Distance
 from clusterkit.data.input import Input
 from clusterkit.data.random_stream import RandomStream
+from clusterkit.data.starts import RunPlan
 from clusterkit.errors import DataWarning, OptionError, warn
 from clusterkit.events import ignore
 from clusterkit.method import FCM
 from clusterkit.methods.fcm import model as engine
-from clusterkit.methods.fcm.choosing_c import indices
-from clusterkit.methods.fcm.fit import FcmFit
+from clusterkit.methods.fcm.fit import FcmFit, validity_indices
 from clusterkit.methods.fcm.fit import fit as fit_fcm
-from clusterkit.methods.run_plan import RunPlan
 from clusterkit.options import FcmOptions, ReadKeywords, Selection, output_count
 from clusterkit.support.arrays import Floats, Ints
 
@@ -175,7 +174,7 @@ class FcmInfo:
         """Each count's Xie-Beni index; lower is better."""
         if self._chosen.validity:
             return np.array(list(self._chosen.validity.values()))
-        return np.array([indices(self._chosen.working(), self._runs[0])["xie-beni"]])
+        return np.array([validity_indices(self._chosen.working(), self._runs[0])["xie-beni"]])
 
     def __repr__(self) -> str:
         return (

@@ -14,6 +14,7 @@ from clusterkit.api.fcm import FcmModel, FcmResult, fcm
 from clusterkit.api.kmeans import KMeansResult, kmeans
 from clusterkit.data.dataset import Dataset
 from clusterkit.data.distances import DISTANCES, SQEUCLIDEAN
+from clusterkit.data.starts import RunPlan
 from clusterkit.errors import OptionError, warnings_kept
 from clusterkit.evaluate import choosing_k
 from clusterkit.evaluate.choosing_k import (
@@ -27,7 +28,6 @@ from clusterkit.evaluate.comparison import Contest, check_confusion_size, contes
 from clusterkit.evaluate.criteria import of_labels
 from clusterkit.events import Progress, without_runs
 from clusterkit.method import METHODS
-from clusterkit.methods.run_plan import RunPlan
 from clusterkit.options import FcmOptions, KMeansOptions, Selection
 from clusterkit.support.arrays import Floats, Ints
 from clusterkit.support.threads import one_blas_thread

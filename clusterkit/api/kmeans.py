@@ -14,13 +14,13 @@ from clusterkit.api.results import Model, Result, Task
 from clusterkit.data.dataset import Dataset
 from clusterkit.data.distances import SQEUCLIDEAN, Geometry
 from clusterkit.data.random_stream import RandomStream
+from clusterkit.data.starts import RunPlan
 from clusterkit.errors import DataWarning, warn
 from clusterkit.events import ignore
 from clusterkit.method import KMEANS
 from clusterkit.methods.kmeans import model as engine
 from clusterkit.methods.kmeans.fit import KMeansFit, Replicate, warn_of_remedy
 from clusterkit.methods.kmeans.fit import fit as fit_kmeans
-from clusterkit.methods.run_plan import RunPlan
 from clusterkit.options import (
     JUDGING_REPLICATES,
     REFIT_STARTS,

@@ -15,12 +15,12 @@ from clusterkit.data.dataset import Dataset
 from clusterkit.data.distances import DISTANCES, SQEUCLIDEAN, Distance
 from clusterkit.data.input import Input
 from clusterkit.data.rows import Rows
+from clusterkit.data.starts import RunPlan
 from clusterkit.data.statistics import Extent
 from clusterkit.evaluate import result as plain
 from clusterkit.events import Listener, ignore
 from clusterkit.io.intake import as_input
 from clusterkit.methods import model as engine
-from clusterkit.methods.run_plan import RunPlan
 from clusterkit.options import MethodOptions, ReadKeywords, ReadOptions, Selection
 from clusterkit.support.arrays import Floats, Ints
 from clusterkit.vocabulary import PlotKind

@@ -8,8 +8,7 @@ import click
 
 from clusterkit import options
 from clusterkit.options import ColumnRequest, Option, Options, PrepareOptions, ReadOptions
-from clusterkit.support.words import as_flag
-from clusterkit.vocabulary import PlotKind
+from clusterkit.vocabulary import PlotKind, as_flag
 
 type Decorator = Callable[[Any], Any]
 _EVERYDAY = "k c replicates exponent columns exclude standardize categorical output report plot"

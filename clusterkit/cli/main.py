@@ -10,7 +10,7 @@ from types import FrameType
 from clusterkit.errors import ClusterkitError
 from clusterkit.report.content import tell
 from clusterkit.support import limits
-from clusterkit.support.words import printable
+from clusterkit.vocabulary import printable
 
 _INTERRUPTED = 130
 _COMPLETE = "_CLUSTERKIT_COMPLETE"

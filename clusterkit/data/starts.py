@@ -1,5 +1,6 @@
 """Starting centres, drawn as MATLAB draws them."""
 
+from dataclasses import dataclass, replace
 from itertools import pairwise, starmap
 from operator import methodcaller
 from typing import Any
@@ -13,7 +14,7 @@ from clusterkit.data.distances import Distance, Geometry
 from clusterkit.data.random_stream import RandomStream
 from clusterkit.data.rows import PerSpan, Span
 from clusterkit.errors import DataError, OptionError, RowError
-from clusterkit.events import Listener, Progress
+from clusterkit.events import Listener, Progress, without_runs
 from clusterkit.native.signatures import BATCH
 from clusterkit.support.arrays import Floats, Ints, aligned_zeros, cuts
 
@@ -24,6 +25,22 @@ _CELLS_A_REPORT = 1 << 22
 _IN_TILES, _IN_BYTES = "clusterkit.data.plus_kernel", "clusterkit.data.code_kernels"
 # Codes take as long to make as a few passes over the rows themselves.
 _WORTH_CODING = 8
+
+
+@dataclass(frozen=True)
+class RunPlan:
+    # A rule's name, (replicates, k, p) centres in the data's own units, or None for MATLAB's
+    # start with the remedies.
+    start: str | Floats | None
+    replicates: int
+    stream: RandomStream
+    listen: Listener
+    # The transforms and log offsets of the FCM model whose centres are the start.
+    shapes: tuple[Floats | None, Floats | None] = None, None
+
+    def quiet(self) -> RunPlan:
+        """For fits that serve another job: progress and notes are passed on, but not the runs."""
+        return replace(self, listen=without_runs(self.listen))
 
 
 class Sampler:

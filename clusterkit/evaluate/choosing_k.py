@@ -10,6 +10,7 @@ import numpy as np
 from clusterkit.data.dataset import Dataset
 from clusterkit.data.distances import SQEUCLIDEAN
 from clusterkit.data.random_stream import RandomStream
+from clusterkit.data.starts import RunPlan
 from clusterkit.errors import DataWarning, OptionError, warn
 from clusterkit.evaluate import criteria
 from clusterkit.evaluate.criteria import (
@@ -21,13 +22,11 @@ from clusterkit.evaluate.criteria import (
 )
 from clusterkit.evaluate.groups import Grouping
 from clusterkit.events import Progress
-from clusterkit.methods.fcm import choosing_c
-from clusterkit.methods.fcm.fit import FcmFit
+from clusterkit.methods.fcm.fit import FcmFit, fit_each, validity_indices
 from clusterkit.methods.kmeans.fit import fit, warn_of_remedy
-from clusterkit.methods.run_plan import RunPlan
 from clusterkit.options import FcmOptions, KMeansOptions
 from clusterkit.support.arrays import Flags, Floats, Ints
-from clusterkit.support.words import listing
+from clusterkit.vocabulary import listing
 
 LOWER_IS_BETTER = ("davies-bouldin", "xie-beni", "partition-entropy")
 VOTERS = ("silhouette", "calinski-harabasz", "davies-bouldin")  # the first settles a tie
@@ -130,8 +129,8 @@ def judge_fcm(
     data: Dataset, counts: list[int], names: tuple[str, ...], options: FcmOptions, plan: RunPlan
 ) -> tuple[Evaluation, FcmFit, list[FcmFit]]:
     """With the fit that is chosen, and all of them."""
-    fits = choosing_c.fit_each(data, counts, options, plan)
-    indices = [choosing_c.indices(data, each.run) for each in fits]
+    fits = fit_each(data, counts, options, plan)
+    indices = [validity_indices(data, each.run) for each in fits]
     objectives = np.array([each.run.objectives[-1] for each in fits])
     evaluation = Evaluation.of("fcm", data, counts, objectives, indices, names)
     evaluation.collapsed = np.array([each.coincide for each in fits])
@@ -167,8 +166,8 @@ def judge_kmeans(
             "criterion; look at those rows, or let kmeans choose with -k auto"
         )
         warn(DataWarning(message))
-    if mended := [trial for trial in trials if trial.remedy]:
-        first, others = mended[0], [trial.k for trial in mended[1:]]
+    if remedied := [trial for trial in trials if trial.remedy]:
+        first, others = remedied[0], [trial.k for trial in remedied[1:]]
         likewise = f", and likewise at {listing(others)}" * bool(others)
         warn_of_remedy(f"{first.remedy} at k = {first.k}{likewise}")
     return evaluation

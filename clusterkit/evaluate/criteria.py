@@ -16,7 +16,6 @@ from clusterkit.data.random_stream import RandomStream
 from clusterkit.data.rows import Span, local, with_gaps
 from clusterkit.data.statistics import unchanged
 from clusterkit.errors import DataError
-from clusterkit.evaluate import side_by_side
 from clusterkit.events import Listener, Progress
 from clusterkit.support.arrays import Flags, Floats, Ints, chunks, cuts, sums_by
 from clusterkit.support.threads import one_blas_thread
@@ -322,7 +321,7 @@ class References:
             draws.append([stream.rand(k, replicates).T for k in counts])
         by_count = (np.array(shares) for shares in zip(*draws, strict=True))
         found = np.column_stack(
-            [side_by_side.descend(np.array(scores), shares)[0].min(axis=1) for shares in by_count]
+            [side_by_side(np.array(scores), shares)[0].min(axis=1) for shares in by_count]
         )
         for number in np.flatnonzero(~(found > 0).all(axis=1)):
             found[number] = self.totals(counts, fit, RandomStream.resumed(bookmarks[number]))
@@ -363,3 +362,45 @@ def within_one_error(gaps: Floats, errors: Floats) -> int:
     """The place of the smallest count within one standard error of the highest gap."""
     highest = np.nanargmax(gaps)
     return int(np.argmax(gaps >= gaps[highest] - errors[highest]))
+
+
+def side_by_side(sets: Floats, draws: Floats, max_iter: int = 100) -> tuple[Floats, Floats]:
+    """Many k-means runs on tiny sets at once; one by one, calls to NumPy would take the time.
+
+    It is for the plain case only (sqeuclidean, no weights, centred rows without ties). A run that
+    empties a cluster or will not settle gets NaN, and is left to the real loop.
+
+    The total and last centres of runs from `plus` starts, for `sets` (s, n, p) and `draws`
+    (s, runs, k)."""
+    (count, runs, k), (_, n, p) = draws.shape, sets.shape
+    # (s * runs, p + 2, n): the columns, then ones, then each row's squared length.
+    lifted = np.concatenate([sets, np.ones((count, n, 1)), (sets**2).sum(2, keepdims=True)], axis=2)
+    lifted = np.ascontiguousarray(lifted.transpose(0, 2, 1)).repeat(runs, axis=0)
+    places = np.arange(count * runs)
+    centres, chances = np.empty((len(places), k, p)), np.ones((len(places), n))
+    for number, shares in enumerate(draws.reshape(-1, k).T):
+        running = chances.cumsum(axis=1)
+        drawn = (running[:, :-1] <= shares[:, None] * running[:, -1:]).sum(axis=1)
+        centres[:, number] = lifted[places, :p, drawn]
+        latest = np.maximum(_squared(lifted, centres[:, number : number + 1])[:, 0], 0)
+        chances = np.minimum(chances, latest) if number else latest
+    found, ends = np.full(len(places), np.nan), centres.copy()
+    for _ in range(max_iter):
+        table = _squared(lifted, centres)
+        least = table.min(axis=1, keepdims=True)
+        sums = np.equal(table, least, out=table) @ lifted.transpose(0, 2, 1)
+        sizes = sums[:, :, p]
+        ends[places] = means = sums[:, :, :p] / np.maximum(sizes, 1)[:, :, None]
+        is_sound = sizes.all(axis=1) & (sizes.sum(axis=1) == n)
+        is_done = is_sound & (means == centres).all(axis=(1, 2))
+        found[places[is_done]] = least[is_done].sum(axis=(1, 2))
+        goes_on = is_sound & ~is_done
+        places, lifted, centres = places[goes_on], lifted[goes_on], means[goes_on]
+        if not len(places):
+            break
+    return found.reshape(count, runs), ends.reshape(count, runs, k, p)
+
+
+def _squared(lifted: Floats, centres: Floats) -> Floats:
+    lengths = (centres**2).sum(axis=2, keepdims=True)
+    return np.concatenate([-2 * centres, lengths, np.ones_like(lengths)], axis=2) @ lifted

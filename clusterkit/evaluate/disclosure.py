@@ -24,7 +24,7 @@ from clusterkit.io.intake import with_choices
 from clusterkit.options import TRUTH, Selection
 from clusterkit.support.arrays import Ints
 from clusterkit.support.threads import one_blas_thread
-from clusterkit.support.words import listing
+from clusterkit.vocabulary import listing
 
 OTHER = "(other)"
 _MOST_LEVELS, _LEAST_ROWS = 20, 5

@@ -16,7 +16,7 @@ from clusterkit.data.distances import Geometry
 from clusterkit.data.preparation import Preparation, Standardize, StandardizeRows
 from clusterkit.data.rows import Span
 from clusterkit.data.schema import Schema, place_of
-from clusterkit.evaluate import side_by_side
+from clusterkit.evaluate import criteria
 from clusterkit.support.arrays import Floats, Ints
 from clusterkit.support.threads import one_blas_thread
 
@@ -196,7 +196,7 @@ def _has_valleys(X: Floats, draws: np.random.Generator) -> bool:
     placing, counted = np.concatenate(halves), np.concatenate(halves[:, ::-1])
     for k in (k for k in _COUNTS if k <= max(2, half // 6)):
         shares = draws.random((len(placing), 3 if k < 10 else 1, k))
-        totals, ends = side_by_side.descend(placing, shares, _ITERATIONS)
+        totals, ends = criteria.side_by_side(placing, shares, _ITERATIONS)
         centres = ends[np.arange(len(ends)), np.fmin(totals, np.inf).argmin(axis=1)]
         if (
             np.mean(list(map(_evidence, centres, placing, counted, strict=True)), axis=0).max()

@@ -117,17 +117,17 @@ def _copy(source: Vector32, target: Vector32) -> None:
 
 
 @helper
-def _drawn(rows: Resample, run: RunState, ticket: float) -> int:
-    """The row that holds this ticket, if each has its weight times its least distance."""
+def _drawn(rows: Resample, run: RunState, target: float) -> int:
+    """The row at which weight times least distance adds up to the target."""
     first = 0
     while first + SINGLES < len(rows.weights):
         held = v.total(v.multiply(v.load(run.labels, first), v.load(rows.weights, first)))
-        if ticket < held:
+        if target < held:
             break
-        ticket, first = ticket - held, first + SINGLES
+        target, first = target - held, first + SINGLES
     for i in range(first, first + SINGLES):
-        ticket -= run.labels[i] * rows.weights[i]
-        if ticket < 0:
+        target -= run.labels[i] * rows.weights[i]
+        if target < 0:
             return i
     return first
 

@@ -29,7 +29,7 @@ from clusterkit.io.numerals import MISSING_MARKS, Kind, NumberReader
 from clusterkit.support import limits
 from clusterkit.support.arrays import Floats, Ints, chunks, cuts
 from clusterkit.support.memory import Spool, Workspace
-from clusterkit.support.words import count, listing
+from clusterkit.vocabulary import count, listing
 
 # The same cell, as another program or format writes it.
 _ALIKE = {"nan": "", "true": "1", "false": "0"}

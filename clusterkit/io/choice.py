@@ -33,7 +33,7 @@ from clusterkit.io.guess import roles
 from clusterkit.io.numerals import Inspected, Kind, NumberReader, looks_numeric
 from clusterkit.options import EXCLUDED, TRUTH, UNKNOWN, UNNAMED, WEIGHTS, ColumnRequest
 from clusterkit.support.arrays import Floats
-from clusterkit.support.words import as_flag, listing
+from clusterkit.vocabulary import as_flag, listing
 
 _SHOWN_CHARACTERS = 40
 _LEADING = 6  # columns of numbers, among which row numbers are sought under any name

@@ -10,7 +10,7 @@ from typing import Self
 from clusterkit.data.schema import level_name
 from clusterkit.errors import DataError, OptionError
 from clusterkit.options import Selection
-from clusterkit.support.words import listing
+from clusterkit.vocabulary import listing
 
 _RESULT_NAME = re.compile(r"(cluster|cluster_name|silhouette|membership_\d+)(_\d+)?")
 _RANGE = re.compile(r"(\d{1,9})(?:\s*[-:]\s*(\d{1,9})?)?")

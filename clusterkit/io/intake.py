@@ -30,7 +30,7 @@ from clusterkit.options import (
 )
 from clusterkit.support.arrays import Floats
 from clusterkit.support.memory import Workspace
-from clusterkit.support.words import listing
+from clusterkit.vocabulary import listing
 
 if TYPE_CHECKING:
     from clusterkit.io.table import Features

@@ -25,7 +25,7 @@ from clusterkit.options import ColumnRequest
 from clusterkit.support import limits
 from clusterkit.support.arrays import Flags, Floats, Ints
 from clusterkit.support.memory import Spool
-from clusterkit.support.words import listing
+from clusterkit.vocabulary import listing
 
 _BESIDE, _UNEQUAL = "beside an embedding", "lists of unequal lengths"
 BATCH_CELLS, PEEKED_ROWS = 1 << 21, 256

@@ -32,13 +32,12 @@ from clusterkit.io.formats.matrices import (
 from clusterkit.io.formats.sheets import WorkbookTable
 from clusterkit.io.formats.statistical import arff_table, is_arff, is_stata, stata_table
 from clusterkit.io.formats.typed import MatrixTable
-from clusterkit.io.guess.file_kind import foreign_format, is_json_lines
-from clusterkit.io.picture_signatures import picture_format
+from clusterkit.io.guess.file_kind import foreign_format, is_json_lines, picture_format
 from clusterkit.io.table import Features, Table
 from clusterkit.options import ColumnRequest, ReadOptions
 from clusterkit.support.arrays import Floats
 from clusterkit.support.memory import Workspace
-from clusterkit.support.words import as_flag
+from clusterkit.vocabulary import as_flag
 
 _WORKBOOK = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _MAT = (b"MATLAB 5.0 MAT-file", b"MATLAB 7.0 MAT-file", b"MATLAB 7.3 MAT-file")

@@ -12,8 +12,8 @@ from clusterkit.errors import OptionError
 from clusterkit.evaluate.comparison import check_confusion_size
 from clusterkit.io.destination import Destination
 from clusterkit.io.formats.sheets import check_sheet_size
+from clusterkit.io.guess.file_kind import is_picture
 from clusterkit.io.intake import parse_start
-from clusterkit.io.picture_signatures import is_picture
 from clusterkit.io.table import Table
 from clusterkit.io.writing import write_rows
 from clusterkit.jobs.job import Given, Job
@@ -26,7 +26,7 @@ from clusterkit.saving.outputs import (
     write_output,
     write_table,
 )
-from clusterkit.support.words import as_flag
+from clusterkit.vocabulary import as_flag
 
 
 def run_fit(method: Method, flags: Given) -> None:

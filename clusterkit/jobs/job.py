@@ -24,9 +24,9 @@ from clusterkit.io.guard import (
     refuse_lossy_rewrite,
     refuse_overwrites,
 )
+from clusterkit.io.guess.file_kind import is_picture
 from clusterkit.io.intake import is_model_file
 from clusterkit.io.opening import load_table, open_table
-from clusterkit.io.picture_signatures import is_picture
 from clusterkit.io.table import Features, Table
 from clusterkit.io.writing import prepare_rows
 from clusterkit.options import ColumnRequest, PrepareOptions, ReadOptions
@@ -35,7 +35,7 @@ from clusterkit.report.summary import columns_report
 from clusterkit.saving.outputs import write_table
 from clusterkit.support.arrays import Columns
 from clusterkit.support.memory import Workspace
-from clusterkit.support.words import as_flag
+from clusterkit.vocabulary import as_flag
 
 type Given = dict[str, Any]
 _MOST_WARNINGS = 20

@@ -255,7 +255,7 @@ def _score(
             return None
         with _destination(output).open() as sink:
             tally = score(table, model, emit, sink, header, threads=1, keys=part.keys)
-        return replace(tally, doubts=part.named(tally.doubts))
+        return replace(tally, warnings=part.named(tally.warnings))
 
 
 def predict_on_dask(job: Job, model: Model) -> Tally:

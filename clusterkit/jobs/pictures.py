@@ -20,7 +20,7 @@ from clusterkit.report.segments import Segments, picture_report
 from clusterkit.report.summary import votes_report
 from clusterkit.saving.outputs import write_output, write_table
 from clusterkit.support.arrays import Ints
-from clusterkit.support.words import as_flag
+from clusterkit.vocabulary import as_flag
 
 _FOR_WRITTEN_TABLES = "output_format", "no_output_header"
 

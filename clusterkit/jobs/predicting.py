@@ -13,8 +13,8 @@ from clusterkit.errors import DataError, OptionError
 from clusterkit.events import Listener, ignore
 from clusterkit.io.destination import Destination, Sink, suffix_of
 from clusterkit.io.folders import Keys
+from clusterkit.io.guess.file_kind import is_picture
 from clusterkit.io.opening import open_table
-from clusterkit.io.picture_signatures import is_picture
 from clusterkit.io.table import Table
 from clusterkit.io.writing import stream_rows
 from clusterkit.jobs.job import Given, Job, warn_of_input
@@ -32,11 +32,14 @@ class Tally:
     sizes: Ints  # rows without a cluster, then in each
     drift: Drift
     notes: list[str] = field(default_factory=list)
-    doubts: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
     def __add__(self, other: Tally) -> Tally:
-        notes, doubts = list(dict.fromkeys(self.notes + other.notes)), self.doubts + other.doubts
-        return Tally(self.sizes + other.sizes, self.drift + other.drift, notes, doubts)
+        notes, warnings = (
+            list(dict.fromkeys(self.notes + other.notes)),
+            self.warnings + other.warnings,
+        )
+        return Tally(self.sizes + other.sizes, self.drift + other.drift, notes, warnings)
 
 
 def run_predict(flags: Given) -> None:
@@ -61,7 +64,7 @@ def run_predict(flags: Given) -> None:
         else:
             name, tally = _predict_here(job, model)
         job.console.report(prediction_report(name, model, tally.sizes, tally.notes))
-        warn_of_input(tally.doubts)
+        warn_of_input(tally.warnings)
         model.warn_of(tally.drift)
         if job.is_report_only:
             job.explain_missing_rows("the labelled rows")
@@ -113,5 +116,5 @@ def score(
         return model.with_names(columns)
 
     stream_rows(table, request, check, assign, sink, header, emit == "rows")
-    doubts = [*table.warnings, *model.schema.differences(Schema(list(stored), table.units))]
-    return replace(tallies[0], notes=table.notes, doubts=doubts)
+    warnings = [*table.warnings, *model.schema.differences(Schema(list(stored), table.units))]
+    return replace(tallies[0], notes=table.notes, warnings=warnings)

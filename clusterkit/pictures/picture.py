@@ -20,7 +20,7 @@ from clusterkit.io import arrow
 from clusterkit.support import limits
 from clusterkit.support.arrays import Flags, Floats, Ints, cuts
 from clusterkit.support.memory import Workspace
-from clusterkit.support.words import count
+from clusterkit.vocabulary import count
 
 GREY, RGB = ["grey"], ["red", "green", "blue"]
 _DEPTHS = {"uint8": "8-bit", "uint16": "16-bit", "int8": "signed 8-bit"}

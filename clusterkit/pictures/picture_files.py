@@ -11,7 +11,7 @@ from clusterkit.errors import DataError, DataWarning, OptionError, warn
 from clusterkit.io.byte_source import ByteSource
 from clusterkit.io.destination import Destination
 from clusterkit.io.formats.typed import damaged
-from clusterkit.io.picture_signatures import picture_format
+from clusterkit.io.guess.file_kind import picture_format
 from clusterkit.pictures.picture import Canvas, Painting, Picture
 from clusterkit.support.arrays import Floats, Ints
 from clusterkit.support.memory import Workspace

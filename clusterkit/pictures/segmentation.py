@@ -13,7 +13,7 @@ from clusterkit.errors import DataError
 from clusterkit.methods.model import Model
 from clusterkit.pictures.picture import GREY, RGB, Picture, band_names, looked_up
 from clusterkit.support.arrays import Floats, Ints, chunks
-from clusterkit.support.words import listing
+from clusterkit.vocabulary import listing
 
 
 def smoothed(picture: Picture, size: int) -> Picture:

@@ -16,7 +16,7 @@ from clusterkit.evaluate.typical import quotes_of
 from clusterkit.options import EXCLUDED
 from clusterkit.report.content import LINE_WIDTH, MOST_CLUSTERS, Content, Grid, clipped, text_width
 from clusterkit.support.arrays import Floats
-from clusterkit.support.words import count, listing
+from clusterkit.vocabulary import count, listing
 
 _MOST_COLUMNS, _NAME_WIDTH, _TITLE_WIDTH = 10, 30, 24
 # A column of a grid: its heading, then its cells.

@@ -11,7 +11,7 @@ from clusterkit.errors import ClusterkitWarning
 from clusterkit.events import Event, Iteration, Listener, Note, Progress, RunStarted, ignore
 from clusterkit.report.content import Content, rendered, tell, wrapped
 from clusterkit.report.display import listener_for
-from clusterkit.support.words import printable
+from clusterkit.vocabulary import printable
 
 _PATIENCE_SECONDS = 1.0
 

@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from clusterkit.support.words import printable
+from clusterkit.vocabulary import printable
 
 LINE_WIDTH = 80
 MOST_CLUSTERS = 30  # in a grid

@@ -19,7 +19,7 @@ from clusterkit.events import (
 )
 from clusterkit.report.content import Write, table
 from clusterkit.support.arrays import Floats
-from clusterkit.support.words import listing
+from clusterkit.vocabulary import listing
 
 _MOST_ROWS, _MOST_CLUSTERS, _MOST_VALUES = 20, 8, 6
 

@@ -16,7 +16,7 @@ from clusterkit.io.guess.roles import is_answer_name, is_class_name
 from clusterkit.methods.model import fence
 from clusterkit.options import GAP_DISTANCES
 from clusterkit.support.arrays import Flags, Floats, Ints
-from clusterkit.support.words import count, listing, printable
+from clusterkit.vocabulary import count, listing, printable
 
 _MOST_HINTS = 4
 _SAMPLE_CELLS = 50_000

@@ -18,8 +18,7 @@ from clusterkit.report.summary import (
     evaluation_report,
     fit_report,
 )
-from clusterkit.support.words import printable
-from clusterkit.vocabulary import with_keywords
+from clusterkit.vocabulary import printable, with_keywords
 
 if TYPE_CHECKING:
     from clusterkit.evaluate.choosing_k import Evaluation

@@ -32,8 +32,7 @@ from clusterkit.report.figures import colour, shaded
 from clusterkit.report.markup import filled, result_content
 from clusterkit.report.scatter import Axis, View
 from clusterkit.support.arrays import Floats, Ints
-from clusterkit.support.words import count, listing
-from clusterkit.vocabulary import with_keywords
+from clusterkit.vocabulary import count, listing, with_keywords
 
 _MOST_CLUSTERS, _BAND = 60, 10  # a band is as many as fit across a sheet of paper
 _FIRST_LINES, _FIRST_OTHERS, _MOST_LINES = 30, 6, 500

@@ -30,7 +30,7 @@ from clusterkit.report.scatter import (
     telling_columns,
     working_cells,
 )
-from clusterkit.support.words import count
+from clusterkit.vocabulary import count
 
 if TYPE_CHECKING:
     from clusterkit.evaluate.choosing_k import Evaluation

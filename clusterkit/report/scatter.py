@@ -15,7 +15,7 @@ from clusterkit.evaluate.result import Result
 from clusterkit.report.figures import PALEST, colour, marker, shaded
 from clusterkit.support.arrays import Floats, Ints, cuts
 from clusterkit.support.memory import Workspace
-from clusterkit.support.words import count, printable
+from clusterkit.vocabulary import count, printable
 
 _CELLS, _SAMPLE_CELLS, _READ_CELLS = 100_000_000, 200_000, 1 << 18
 _SPARSE_COLUMNS = 300

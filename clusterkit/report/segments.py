@@ -14,7 +14,7 @@ from clusterkit.pictures.segmentation import pixel_counts
 from clusterkit.report.content import LINE_WIDTH, MOST_CLUSTERS, Content, Grid
 from clusterkit.report.figures import Panel, Plot, colour
 from clusterkit.support.arrays import Floats, Ints
-from clusterkit.support.words import count, listing, printable
+from clusterkit.vocabulary import count, listing, printable
 
 _MOST_IN_LEGEND, _MOST_BANDS, _SHOWN_SIDE = 20, 12, 1400
 

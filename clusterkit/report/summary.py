@@ -17,7 +17,7 @@ from clusterkit.report.content import LINE_WIDTH, MOST_CLUSTERS, Content, Grid, 
 from clusterkit.report.hints import advice
 from clusterkit.saving.outputs import comparison_table
 from clusterkit.support.arrays import Ints
-from clusterkit.support.words import count, listing
+from clusterkit.vocabulary import count, listing
 
 if TYPE_CHECKING:
     from clusterkit.evaluate.choosing_k import Evaluation

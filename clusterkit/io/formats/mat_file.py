@@ -17,7 +17,7 @@ from clusterkit.errors import DataError, OptionError
 from clusterkit.io.formats.typed import damaged
 from clusterkit.io.guess.file_kind import likely_tables
 from clusterkit.support.threads import Threads
-from clusterkit.support.words import listing
+from clusterkit.vocabulary import listing
 
 if TYPE_CHECKING:
     import h5py

@@ -18,7 +18,7 @@ from clusterkit.io.table import Features, Table
 from clusterkit.options import TRUTH, WEIGHTS, ColumnRequest, ReadOptions
 from clusterkit.support.arrays import Floats
 from clusterkit.support.memory import Workspace
-from clusterkit.support.words import listing
+from clusterkit.vocabulary import listing
 
 
 def matrix_table(name: str, matrix: Any, options: ReadOptions, workspace: Workspace) -> Table:

@@ -34,7 +34,7 @@ from clusterkit.options import ReadOptions
 from clusterkit.support import limits
 from clusterkit.support.arrays import Ints, cuts
 from clusterkit.support.memory import Workspace
-from clusterkit.support.words import listing
+from clusterkit.vocabulary import listing
 
 MOST_ROWS, MOST_COLUMNS, MOST_CHARACTERS = 1_048_576, 16_384, 32_767
 _MOST_DIGITS = 15  # a spreadsheet turns any more into zeros

@@ -1,12 +1,16 @@
-"""What a file holds: text in which encoding, a table in which sheet or matrix, or a format that
-clusterkit does not read, with a way to convert it.
+"""What a file holds: text in which encoding, a table in which sheet or matrix, a picture, or a
+format that clusterkit does not read, with a way to convert it.
 """
 
 import codecs
 import io
+import os
 import re
+import sys
+import zlib
 from contextlib import suppress
-from typing import Any
+from io import BufferedReader
+from typing import Any, cast
 
 from clusterkit.errors import DataError
 from clusterkit.io.byte_source import ByteSource
@@ -20,7 +24,6 @@ _WIDE_CODECS = "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"
 _GEOJSON = re.compile(
     rb'\{[^{}]*("type"\s*:\s*"FeatureCollection"|"features"\s*:\s*\[\s*\{[^{}]*"Feature")'
 )
-
 _AS_NPY = "save its matrix with numpy.save"
 _BY_OPENING = {
     (b"# Created by Octave", b"Octave-1-"): "in Octave's format; save it with -v7 or -ascii",
@@ -51,6 +54,15 @@ _LIBSVM = (
     "in LIBSVM format; read it with sklearn.datasets.load_svmlight_file, "
     "and save the matrix with scipy.sparse.save_npz"
 )
+_SIGNATURES = {
+    "PNG": rb"\x89PNG",
+    "JPEG": rb"\xff\xd8\xff",
+    "TIFF": rb"II[*+]\0|MM\0[*+]",
+    "WebP": rb"RIFF.{4}WEBP",
+    "BMP": rb"BM.{12}[\x0c-\x7c]\0\0\0",  # with its header's size, since a table may open with BMI
+    "GIF": rb"GIF8[79]a",
+}
+_HEAD_BYTES = 4096
 
 
 def find_encoding(source: ByteSource, asked: str | None) -> tuple[str, bool]:
@@ -168,3 +180,20 @@ def foreign_container(content: bytes) -> str | None:
         if not any(name.startswith(("xl/", "content.xml")) for name in archive.namelist()):
             return "a zip archive with no workbook in it; unpack it first"
     return None
+
+
+def picture_format(head: bytes) -> str | None:
+    return next((name for name, sign in _SIGNATURES.items() if re.match(sign, head, re.S)), None)
+
+
+def is_picture(path: str | None) -> bool:
+    """A look that takes nothing from standard input, and leaves a named pipe alone."""
+    head = b""
+    with suppress(OSError, ValueError, AttributeError, zlib.error):
+        if path is None or path == "-":
+            head = cast(BufferedReader, sys.stdin.buffer).peek(_HEAD_BYTES)
+        elif os.path.isfile(path):
+            with open(path, "rb") as file:
+                head = file.read(_HEAD_BYTES)
+        head = zlib.decompressobj(wbits=31).decompress(head, _HEAD_BYTES)  # if it is gzip
+    return picture_format(head) is not None

@@ -11,13 +11,13 @@ from clusterkit.data import starts
 from clusterkit.data.dataset import Dataset
 from clusterkit.data.random_stream import RandomStream
 from clusterkit.data.rows import PerSpan, Span
+from clusterkit.data.starts import RunPlan
 from clusterkit.data.statistics import unchanged
 from clusterkit.errors import ConvergenceWarning, FitError, RemedyWarning, warn
 from clusterkit.events import Listener, RunChosen, RunEnded, RunStarted, Searched, ignore
 from clusterkit.methods.kmeans import lloyd, remedy
 from clusterkit.methods.kmeans.assignment import Assignment
 from clusterkit.methods.kmeans.lloyd import Partition, partition_kind
-from clusterkit.methods.run_plan import RunPlan
 from clusterkit.options import SAFETY_ITERATIONS, KMeansOptions
 from clusterkit.support.arrays import Flags, Floats, Ints
 

@@ -10,12 +10,12 @@ from clusterkit.data.dataset import Dataset
 from clusterkit.data.distances import Distance
 from clusterkit.data.products import distance_table
 from clusterkit.data.rows import LocalRows, Span, local
+from clusterkit.data.starts import RunPlan
 from clusterkit.errors import OptionError
 from clusterkit.events import Listener
 from clusterkit.methods.kmeans import transport
 from clusterkit.methods.kmeans.lloyd import Partition, settle
 from clusterkit.methods.kmeans.remedy import TRIAL_ITERATIONS, search
-from clusterkit.methods.run_plan import RunPlan
 from clusterkit.native.signatures import steps_a_call
 from clusterkit.options import Sizes
 from clusterkit.support import limits

@@ -16,11 +16,11 @@ def move_short(rows: Labelling, X: Stored, i: int, target: int) -> None:
     weight = rows.weights[index(i)] if len(rows.weights) else 1.0
     for j in range(p + 1 if len(rows.splitters) else 0):
         value = weight * (cell(X, i, j) if j < p else rows.unit_mass)
-        for limb in range(index(len(rows.splitters))):
-            piece = (value + rows.splitters[limb]) - rows.splitters[limb]
-            rows.sums[new, limb, index(j)] += piece
+        for level in range(index(len(rows.splitters))):
+            piece = (value + rows.splitters[level]) - rows.splitters[level]
+            rows.sums[new, level, index(j)] += piece
             if old < len(rows.sums) - 1:  # the sums of rows without a cluster are never read
-                rows.sums[old, limb, index(j)] -= piece
+                rows.sums[old, level, index(j)] -= piece
             value -= piece
             if value == 0:
                 break
@@ -39,13 +39,13 @@ def move_long(rows: Labelling, X: Stored, i: int, target: int) -> None:
         weight = rows.weights[index(i)]
         for j in range(index(len(rest))):
             rest[j] *= weight
-    for limb in range(index(len(rows.splitters))):
-        splitter, is_left = rows.splitters[limb], False
+    for level in range(index(len(rows.splitters))):
+        splitter, is_left = rows.splitters[level], False
         for j in range(index(len(rest) if old < len(rows.sums) - 1 else 0)):
-            rows.sums[old, limb, j] -= (rest[j] + splitter) - splitter
+            rows.sums[old, level, j] -= (rest[j] + splitter) - splitter
         for j in range(index(len(rest))):
             piece = (rest[j] + splitter) - splitter
-            rows.sums[new, limb, j] += piece
+            rows.sums[new, level, j] += piece
             rest[j] -= piece
             is_left |= rest[j] != 0
         if not is_left:

@@ -1,4 +1,4 @@
-"""`kmeans/swaps.py`, compiled."""
+"""The swaps of `kmeans/moves.py`, compiled."""
 
 import copy
 

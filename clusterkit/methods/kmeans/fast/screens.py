@@ -131,8 +131,8 @@ class Screen(Assignment):
 class Labelling(NamedTuple):
     weights: Vector  # (n,), or empty
     labels: Out[Labels]  # (n,) k for a row that has no cluster yet
-    sums: Out[Cube]  # (k + 1, limbs, p + 1), see `SumGrid`
-    splitters: Vector  # (limbs,)
+    sums: Out[Cube]  # (k + 1, levels, p + 1), see `SumGrid`
+    splitters: Vector  # (levels,)
     unit_mass: float
     row: Out[Vector]  # (p + 1,) room for one
     measured: Out[Longs]  # see `Screen`
