@@ -7,6 +7,7 @@ import warnings
 from unittest import mock
 
 from benchmarks import superkmeans_apart
+from clusterkit.api import default_stream
 
 SUITES = (
     *("machine", "kmeans", "embeddings", "fcm", "commands", "judging"),
@@ -32,7 +33,8 @@ def main() -> None:
     for name in arguments.suites or SUITES:
         suite = importlib.import_module(f"benchmarks.{name}")
         # Starting Dask's workers sets thread and malloc limits, which later commands would inherit.
-        with mock.patch.dict(os.environ):
+        # And after `rng`, later fits would not start from seed 0.
+        with mock.patch.dict(os.environ), mock.patch.object(default_stream, "_default", None):
             suite.run(*[arguments.optima] * (name == "refine"))
 
 

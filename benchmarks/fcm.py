@@ -6,6 +6,7 @@ import clusterkit as ck
 from benchmarks import peers
 from benchmarks.datasets import mixture
 from benchmarks.timing import heading, row, summary, timed, times
+from clusterkit.data.random_stream import RandomStream
 from clusterkit.support.arrays import Floats
 
 SHAPES = [
@@ -19,7 +20,7 @@ ITERATIONS = 20
 
 
 def matlab_start(c: int, n: int) -> Floats:
-    U = ck.rng(0).rand(c, n)
+    U = RandomStream(0).rand(c, n)
     return U / U.sum(axis=0)
 
 
