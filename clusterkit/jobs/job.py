@@ -39,7 +39,7 @@ from clusterkit.vocabulary import as_flag
 
 type Given = dict[str, Any]
 _MOST_WARNINGS = 20
-_TABLE_FLAGS = "output_format", "no_output_header"
+TABLE_FLAGS = "output_format", "no_output_header"
 
 
 class Job:
@@ -61,13 +61,13 @@ class Job:
         self.emit = flags.get("emit") or "rows"
         if not flags.get("emit") and "save" in flags and suffix_of(flags["output"]) == ".json":
             self.emit = "json"
-        for name in filter(flags.get, _TABLE_FLAGS) if self.emit == "json" else ():
+        for name in filter(flags.get, TABLE_FLAGS) if self.emit == "json" else ():
             raise OptionError(f"{as_flag(name)} is for tables, not for JSON; leave it out")
         self._destination: Destination | None = None
         self._types: list[Any] | None = None
         # Rows would scroll the report off the screen.
         self.is_report_only = sys.stdout.isatty() and not any(
-            map(flags.get, ("emit", "output", *_TABLE_FLAGS))
+            map(flags.get, ("emit", "output", *TABLE_FLAGS))
         )
         if (flags.get("plot_kind") or flags.get("plot_columns")) and not flags["plot"]:
             raise OptionError("--plot-kind and --plot-columns need --plot FILE")

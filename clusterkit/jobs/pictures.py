@@ -10,7 +10,7 @@ from clusterkit.api.results import Model
 from clusterkit.api.segmenting import fit_picture, label_picture, settled
 from clusterkit.errors import OptionError
 from clusterkit.io.formats.sheets import check_sheet_size
-from clusterkit.jobs.job import Given, Job
+from clusterkit.jobs.job import TABLE_FLAGS, Given, Job
 from clusterkit.method import Method
 from clusterkit.pictures.picture import Canvas
 from clusterkit.pictures.picture_files import SUFFIXES, PictureFile, read_picture, suffix_for
@@ -21,8 +21,6 @@ from clusterkit.report.summary import votes_report
 from clusterkit.saving.outputs import write_output, write_table
 from clusterkit.support.arrays import Ints
 from clusterkit.vocabulary import as_flag
-
-_FOR_WRITTEN_TABLES = "output_format", "no_output_header"
 
 
 class PictureJob:
@@ -36,7 +34,7 @@ class PictureJob:
         is_picture = os.path.splitext(output or "")[1].lower() in SUFFIXES
         self._check_emit(tables, is_picture)
         self.table = None if is_picture or job.emit == "rows" else job.destination()
-        for name in () if self.table else _FOR_WRITTEN_TABLES:
+        for name in () if self.table else TABLE_FLAGS:
             if job.flags[name]:
                 raise OptionError(f"{as_flag(name)} is for writing a table; leave it out")
         self.picture = settled(read_picture(job.source, job.threads), job.reading.na, model)

@@ -18,6 +18,7 @@ from clusterkit.io.opening import open_table
 from clusterkit.io.table import Table
 from clusterkit.io.writing import stream_rows
 from clusterkit.jobs.job import Given, Job, warn_of_input
+from clusterkit.method import METHODS
 from clusterkit.methods.model import Drift
 from clusterkit.options import ColumnRequest
 from clusterkit.report.summary import prediction_report
@@ -44,7 +45,7 @@ class Tally:
 
 def run_predict(flags: Given) -> None:
     model, job = load_model(flags["model"]), Job(flags)
-    if job.emit not in ("rows", "idx", model.table_name):
+    if job.emit not in ("rows", "idx", METHODS[model.method].table):
         problem = f"is a model from {model.method}, which has no {job.emit}"
         raise OptionError(f"{flags['model']} {problem}")
     if flags["hide"] and (suffix_of(flags["output"]) != ".xlsx" or job.emit != "rows"):

@@ -20,6 +20,7 @@ from clusterkit.data.schema import Schema
 from clusterkit.data.statistics import Extent
 from clusterkit.errors import DataError, DataWarning, OptionError, warn
 from clusterkit.events import Listener, ignore
+from clusterkit.method import METHODS
 from clusterkit.support import limits
 from clusterkit.support.arrays import Columns, Floats, Ints, Sparse
 from clusterkit.support.saved import Saved
@@ -41,7 +42,6 @@ _SPARING_FROM = 10  # values
 @dataclass
 class Model(ABC):
     method: ClassVar[str]
-    table_name: ClassVar[str]  # of its output with a number for each row and cluster
     schema: Schema
     preparation: Preparation
     working_centres: Floats
@@ -128,7 +128,7 @@ class Model(ABC):
     def table(self, rows: Rows) -> Floats:
         """All of D or U, with a line per row."""
         if isinstance(rows, LocalRows):
-            name, cells = self.table_name, rows.n * self.k
+            name, cells = METHODS[self.method].table, rows.n * self.k
             remedy = f"--emit {name} streams it"
             limits.enforce(cells, limits.MATRIX_CELLS, f"cells of {name}", remedy)
         return cast(Floats, rows.tabulate(self.measure, self.k))

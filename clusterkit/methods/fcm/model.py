@@ -22,7 +22,7 @@ from clusterkit.support.saved import Saved
 
 @dataclass
 class FcmModel(Model):
-    method, table_name = "fcm", "U"
+    method = "fcm"
     exponent: float = options.DEFAULT_EXPONENT
     min_membership: float = 0.0
     covariances: Floats | None = None  # (c, p, p) in the data's own units

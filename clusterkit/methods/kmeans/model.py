@@ -21,7 +21,7 @@ from clusterkit.support.threads import one_blas_thread
 
 
 class KMeansModel(Model):
-    method, table_name = "kmeans", "D"
+    method = "kmeans"
 
     @classmethod
     def load(cls, saved: Saved, schema: Schema) -> Self:
